@@ -1,0 +1,120 @@
+"""Users' arguments, checked and converted. Every refusal names the argument and the first bad entry."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from bgpath.errors import InputError
+from bgpath.runtime.threads import available_cores
+
+MAX_ROWS = 2**31 - 1
+
+
+def real_array(name: str, value: Any) -> NDArray[Any]:
+    """`value` as an array of real numbers, not copied if it is one already."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has a masked entry at {_place(np.ma.getmaskarray(value))}")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def matrix(X: Any) -> Any:
+    """A dense or sparse real matrix with at least one row and one column."""
+    if sp.issparse(X):
+        real_array("X", np.empty(0, X.dtype))
+    else:
+        X = real_array("X", X)
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, rows and columns, but its shape is {X.shape}")
+    if 0 in X.shape:
+        raise InputError(f"X is empty: its shape is {X.shape}")
+    if X.shape[0] > MAX_ROWS:
+        raise InputError(f"X has {X.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
+    return X
+
+
+def _place(bad: NDArray[np.bool_], unit: str = "row") -> str:
+    first = np.argwhere(np.atleast_1d(bad))[0]
+    return f"{unit} {first[0]}" + (f", column {first[1]}" if len(first) > 1 else "")
+
+
+def require(name: str, array: NDArray[Any], good: NDArray[np.bool_], rule: str, unit: str = "row") -> None:
+    if not good.all():
+        raise InputError(f"{name} must be {rule}, but holds {array[~good][0]} at {_place(~good, unit)}")
+
+
+def vector(
+    name: str, value: Any, size: int | None = None, unit: str = "row", *, finite: bool = True
+) -> NDArray[np.float64]:
+    """A float64 copy of a one-dimensional argument, with one entry for each `unit` of X."""
+    array = real_array(name, value).astype(np.float64)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one dimension, but its shape is {array.shape}")
+    if size is not None and len(array) != size:
+        raise InputError(f"{name} has {len(array):,} entries, but X has {size:,} {unit}s")
+    if finite:
+        require(name, array, np.isfinite(array), "finite", unit)
+    else:
+        require(name, array, ~np.isnan(array), "a number", unit)
+    return array
+
+
+def per_column(name: str, value: Any, size: int, default: float) -> NDArray[np.float64]:
+    """One number, which may be infinite, for each column or for all of them."""
+    if value is None:
+        return np.broadcast_to(default, size)
+    if np.ndim(value) == 0:
+        return np.broadcast_to(vector(name, [value], None, "column", finite=False), size)
+    return vector(name, value, size, "column", finite=False)
+
+
+def number(name: str, value: Any, low: float = 0, high: float = math.inf, *, closed: bool = False) -> float:
+    """A finite number between `low` and `high`, which it may equal if `closed`."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    result = float(value)
+    if not math.isfinite(result) or not (low <= result <= high if closed else low < result < high):
+        rule = f"{'at least' if closed else 'above'} {low:g} and "
+        rule += "finite" if high == math.inf else f"{'at most' if closed else 'below'} {high:g}"
+        raise InputError(f"{name} must be {rule}, not {value}")
+    return result
+
+
+def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or not least <= int(value) <= most:
+        limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def threads(n_threads: int | None) -> int:
+    """By default every core, or as many as schedulers and joblib allow through OMP_NUM_THREADS."""
+    if n_threads is not None:
+        return count("n_threads", n_threads, most=1024)
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return min(available_cores(), max(int(allowed), 1)) if allowed.isdecimal() else available_cores()

@@ -1,0 +1,123 @@
+"""The questions that the solver may ask about X, however it is stored."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from bgpath.designs.columns import Columns, products
+from bgpath.errors import InputError
+from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, routine
+from bgpath.runtime.simd import aligned, padded
+from bgpath.runtime.threads import in_chunks
+
+# What a scan reports of a column's products with several residuals.
+HIGHEST, LOWEST, LAST, PREVIOUS, SLACK = range(5)
+
+
+class Moments(NamedTuple):
+    """Weighted 1/n moments. `spread` is exactly 0 if, and only if, a column is constant where weight is positive."""
+
+    mean: Vector
+    spread: Vector
+
+
+class Scaling(NamedTuple):
+    """The solver works on columns `(x - centre) * gain`."""
+
+    centre: Vector
+    gain: Vector
+
+
+class Design(ABC):
+    """X, checked and summarised. Make one with `bgpath.prepare` and pass it to any number of fits.
+
+    It refers to X rather than copying it, so X must not change meanwhile. Fits never modify a design.
+    """
+
+    shape: tuple[int, int]
+    plain: Moments  # with equal weights
+    has_row_numbers = False  # whether `gather` writes sparse columns
+
+    @abstractmethod
+    def moments(self, weights: Vector, threads: int) -> Moments:
+        """The columns' moments under `weights`, which sum to 1."""
+
+    @abstractmethod
+    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
+        """Estimate `(x - centre) . r` cheaply for some columns and two or more residuals.
+
+        Each column gets a row: the HIGHEST and LOWEST estimates, those for the LAST and PREVIOUS residuals,
+        and a SLACK that no estimate's error exceeds. `which` is ascending.
+        """
+
+    @abstractmethod
+    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
+        """Write the scaled columns into `out`, whose starts follow `lengths`."""
+
+    @abstractmethod
+    def take(self, which: Indices) -> Any:
+        """Some columns as they are, in a dense or sparse matrix."""
+
+    def lengths(self, which: Indices, centre: Vector) -> Indices:
+        """How many values `gather` writes for each column."""
+        return np.full(len(which), padded(self.shape[0]))
+
+    def centres(self, moments: Moments) -> Vector:
+        """What to subtract from each column when an intercept can absorb it."""
+        return moments.mean
+
+    def gram(self, scaling: Scaling, weights: Vector, response: Vector, threads: int) -> Matrix | None:
+        """The weighted inner products of the scaled columns and, last, `response`; None if that does not pay."""
+        return None
+
+    def products(self, which: Indices, scaling: Scaling, residuals: Matrix, threads: int) -> Matrix:
+        """The exact product of each residual with each of some scaled columns."""
+        out = np.empty((len(residuals), len(which)))
+        height = padded(self.shape[0])
+
+        def multiply(chunks: Any) -> None:
+            for chunk in chunks:
+                start = np.concatenate(([0], self.lengths(which[chunk], scaling.centre).cumsum()))
+                columns = Columns(*self.buffers(int(start[-1])), start, height)
+                self.gather(which[chunk], scaling, columns, 1)
+                out[:, chunk] = products(columns, residuals)
+
+        mean_length = self.lengths(which, scaling.centre).sum() // max(len(which), 1)
+        in_chunks(multiply, len(which), 4 + (1 << 16) // max(int(mean_length), 1), threads)
+        return out
+
+    def buffers(self, size: int) -> tuple[Vector, RowNumbers]:
+        """Room for `size` gathered values."""
+        return aligned(size, zero=False), np.empty(size if self.has_row_numbers else 0, np.uint32)
+
+    def check_finite(self) -> None:
+        """Refuse X if its moments show a NaN or an infinity."""
+        with np.errstate(invalid="ignore"):
+            suspects = np.flatnonzero(~np.isfinite(self.plain.mean * 0 + self.plain.spread))
+        if len(suspects):
+            self._refuse(suspects)
+
+    def _refuse(self, suspects: Indices) -> NoReturn:
+        column = self.take(suspects[:1])
+        values = np.ravel(column if isinstance(column, np.ndarray) else column.toarray())
+        rows = np.flatnonzero(~np.isfinite(values))
+        if not len(rows):
+            raise InputError(f"X column {suspects[0]} is too near the limits of float64; rescale it")
+        raise InputError(f"X holds {values[rows[0]]} at row {rows[0]}, column {suspects[0]}")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
+
+
+@routine
+def report(estimates: Vector, slack: float, out: Vector) -> None:
+    """Fill in one column's row of a scan."""
+    highest, lowest = -math.inf, math.inf
+    for estimate in estimates:
+        highest, lowest = max(highest, estimate), min(lowest, estimate)
+    out[HIGHEST], out[LOWEST], out[SLACK] = highest, lowest, slack
+    out[LAST], out[PREVIOUS] = estimates[-1], estimates[-2]

@@ -1,0 +1,157 @@
+"""Columns gathered from a design, standardised and packed side by side: all that the solver sees of X."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, kernel, reduction, routine
+from bgpath.runtime.simd import add_scaled, dot_tile
+
+
+class Columns(NamedTuple):
+    """Column j is `values[start[j]:start[j + 1]]`.
+
+    A column of `height` values is full. A shorter one is sparse, with its row numbers alongside in `rows`.
+    """
+
+    values: Vector
+    rows: RowNumbers
+    start: Indices
+    height: int  # the number of rows, padded to whole cache lines
+
+
+@routine
+def length(columns: Columns, j: int) -> int:
+    return columns.start[j + 1] - columns.start[j]
+
+
+@reduction
+def dot(columns: Columns, j: int, vector: Vector) -> float:
+    """Column j times `vector`."""
+    first, stop = np.uint64(columns.start[j]), np.uint64(columns.start[j + 1])
+    if length(columns, j) == columns.height:
+        return dot_tile(columns.values, (columns.start[j],), vector, (0,), columns.height)[0]
+    total = 0.0
+    for entry in range(first, stop):
+        total += columns.values[entry] * vector[columns.rows[entry]]
+    return total
+
+
+@routine
+def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
+    """Add `scale` times column j to `vector`."""
+    if length(columns, j) == columns.height:
+        add_scaled(vector, 0, columns.values, (columns.start[j],), (scale,), columns.height)
+        return
+    for entry in range(np.uint64(columns.start[j]), np.uint64(columns.start[j + 1])):
+        vector[columns.rows[entry]] += scale * columns.values[entry]
+
+
+@routine
+def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector: Vector) -> None:
+    """Add `scale` times column j times `weights`, row by row, to `vector`."""
+    values = columns.values[columns.start[j] : columns.start[j + 1]]
+    if len(values) == columns.height:
+        for i in range(len(values)):
+            vector[i] += scale * weights[i] * values[i]
+        return
+    rows = columns.rows[columns.start[j] :]
+    for i in range(len(values)):
+        vector[rows[i]] += scale * weights[rows[i]] * values[i]
+
+
+@reduction
+def weighted_square(columns: Columns, j: int, weights: Vector) -> float:
+    """The sum of `weights` times column j squared."""
+    values = columns.values[columns.start[j] : columns.start[j + 1]]
+    total = 0.0
+    if len(values) == columns.height:
+        for i in range(len(values)):
+            total += weights[i] * values[i] * values[i]
+        return total
+    rows = columns.rows[columns.start[j] :]
+    for i in range(len(values)):
+        total += weights[rows[i]] * values[i] * values[i]
+    return total
+
+
+@routine
+def _four_full(columns: Columns, which: Indices, at: int) -> bool:
+    """Whether the next four of `which` can go through the vector loops together."""
+    if at + 4 > len(which) or length(columns, which[at]) != columns.height:
+        return False
+    rest = length(columns, which[at + 1]) + length(columns, which[at + 2]) + length(columns, which[at + 3])
+    return rest == 3 * columns.height
+
+
+@routine
+def _four_starts(columns: Columns, which: Indices, at: int) -> tuple[int, int, int, int]:
+    start = columns.start
+    return start[which[at]], start[which[at + 1]], start[which[at + 2]], start[which[at + 3]]
+
+
+@routine
+def combine(columns: Columns, which: Indices, scales: Vector, vector: Vector) -> None:
+    """Add `scales[j]` times column j to `vector`, for each j of `which`."""
+    at = 0
+    while at < len(which):
+        if _four_full(columns, which, at):
+            four = scales[which[at]], scales[which[at + 1]], scales[which[at + 2]], scales[which[at + 3]]
+            add_scaled(vector, 0, columns.values, _four_starts(columns, which, at), four, columns.height)
+            at += 4
+        else:
+            add(columns, which[at], scales[which[at]], vector)
+            at += 1
+
+
+@routine
+def dots(columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
+    """Set `out[j]` to column j times `vector`, for each j of `which`."""
+    at = 0
+    while at < len(which):
+        if _four_full(columns, which, at):
+            four = dot_tile(columns.values, _four_starts(columns, which, at), vector, (0,), columns.height)
+            out[which[at]], out[which[at + 1]], out[which[at + 2]], out[which[at + 3]] = four
+            at += 4
+        else:
+            out[which[at]] = dot(columns, which[at], vector)
+            at += 1
+
+
+@routine
+def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> None:
+    """Set `out[k, i]` to column `which[i]` times `vectors[k]`, reading each column once."""
+    count, stride = vectors.shape
+    at = 0
+    while at < len(which):
+        if not _four_full(columns, which, at):
+            for k in range(count):
+                out[k, at] = dot(columns, which[at], vectors[k])
+            at += 1
+            continue
+        starts = _four_starts(columns, which, at)
+        for k in range(0, count, 4):
+            # Past the last vector, the tile repeats it.
+            a, b, c = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
+            offsets = k * stride, a * stride, b * stride, c * stride
+            tile = dot_tile(vectors, offsets, columns.values, starts, columns.height)
+            out[k, at], out[k, at + 1], out[k, at + 2], out[k, at + 3] = tile[0:4]
+            out[a, at], out[a, at + 1], out[a, at + 2], out[a, at + 3] = tile[4:8]
+            out[b, at], out[b, at + 1], out[b, at + 2], out[b, at + 3] = tile[8:12]
+            out[c, at], out[c, at + 1], out[c, at + 2], out[c, at + 3] = tile[12:16]
+        at += 4
+
+
+@kernel
+def _products(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> None:
+    cross(columns, which, vectors, out)
+
+
+def products(columns: Columns, vectors: Matrix, first: int = 0) -> Matrix:
+    """Each of `vectors` times each column from `first` on."""
+    which = np.arange(first, len(columns.start) - 1)
+    out = np.empty((len(vectors), len(which)))
+    _products(columns, which, vectors, out)
+    return out

@@ -1,0 +1,189 @@
+"""A NumPy array of any real dtype and any strides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bgpath.designs import sketch
+from bgpath.designs.base import Design, Moments, Scaling
+from bgpath.designs.columns import Columns
+from bgpath.designs.moments import describe
+from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, grid
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
+from bgpath.runtime.simd import aligned, padded, prefetch
+from bgpath.runtime.threads import in_chunks, serial_blas
+
+Array = NDArray[Any]
+GRAM_BLOCK = 1024  # rows summed by one BLAS call
+_SMALL = 32 << 20  # bytes of sketch that are never worth saving
+
+
+@routine
+def _read(X: Array, which: Indices, out: Matrix) -> None:
+    """Copy some columns into the rows of `out`."""
+    n, down, across = X.shape[0], X.strides[0], X.strides[1]
+    done = 0
+    if abs(across) < abs(down):  # row-major: eight rows at a time fill one line of each column
+        done = n - n % 8
+        adjacent = which[-1] - which[0] == len(which) - 1
+        for i in range(0, done, 8):
+            for c in range(len(which)):
+                j, line = np.uint64(which[c]), out[c, i : i + 8]
+                ahead = (i + 16) * down + which[c] * across
+                if adjacent:
+                    prefetch(X, ahead + c % 8 * down)
+                else:
+                    for row in range(8):
+                        prefetch(X, ahead + row * down)
+                for row in range(8):
+                    line[row] = X[np.uint64(i + row), j]
+    for c in range(len(which)):
+        source, target = X[done:, which[c]], out[c, done:]
+        for i in range(n - done):
+            target[i] = source[i]
+
+
+@kernel
+def _survey(
+    X: Array, which: Indices, weights: Vector, scratch: Matrix, records: Matrix, codes: NDArray[np.int8]
+) -> None:
+    """Fill in the records of some columns, and their codes if `codes` has rows."""
+    for first in range(0, len(which), len(scratch)):
+        block = which[first : first + len(scratch)]
+        _read(X, block, scratch)
+        for c in range(len(block)):
+            values, j = scratch[c, : len(weights)], first + c
+            low, high, records[MEAN, j], records[SPREAD, j] = describe(values, weights, 0.0)
+            if len(codes):
+                middle, step = grid(low, high)
+                records[MIDDLE, j], records[STEP, j] = middle, step
+                records[ERROR, j] = encode(values, middle, step, codes[j])
+
+
+@kernel
+def _gather(X: Array, which: Indices, centre: Vector, gain: Vector, out: Matrix) -> None:
+    for first in range(0, len(which), 32):
+        block = which[first : first + 32]
+        _read(X, block, out[first:])
+        for c in range(len(block)):
+            column, shift, scale = out[first + c], centre[first + c], gain[first + c]
+            for i in range(X.shape[0]):
+                column[i] = (column[i] - shift) * scale
+            for i in range(X.shape[0], len(column)):
+                column[i] = 0.0
+
+
+class DenseDesign(Design):
+    """One pass checks X, takes its moments and sketches it. Afterwards only chosen columns are read.
+
+    Columns that the memory limit keeps out of the sketch are sketched again whenever they are scanned.
+    """
+
+    def __init__(self, X: Array, memory_limit: int | None, threads: int) -> None:
+        self.shape = n, d = X.shape
+        self._X = X.view(np.uint8) if X.dtype == bool else X.view()
+        self._X.flags.writeable = False  # one compiled signature serves writable and read-only input
+        self._row_major = abs(X.strides[1]) < abs(X.strides[0])
+        self._height = padded(n, sketch.CODE_MULTIPLE)
+        self._equal_weights = np.full(n, 1 / n)
+        if memory_limit is None:
+            memory_limit = max(_SMALL, X.nbytes * 2 // 9)
+        self._survey_chunk = self._chunk(1 << 20)
+        held = memory_limit // self._height // self._survey_chunk * self._survey_chunk
+        self._codes = aligned((min(d, held), self._height), np.int8, zero=False)
+        self._records = self._survey_all(self._equal_weights, self._codes, threads)
+        self.plain = Moments(self._records[MEAN], self._records[SPREAD])
+        self.check_finite()
+
+    def _readable(self, which: Indices) -> tuple[Array, Indices]:
+        """X and `which` or, for a dtype that Numba cannot read, those columns converted."""
+        X = self._X
+        if X.dtype.isnative and X.flags.aligned and X.dtype.char not in "eg":
+            return X, which
+        with np.errstate(over="ignore"):
+            return X[:, which].astype(np.float64, order="F"), np.arange(len(which))
+
+    def _scratch(self) -> Matrix:
+        """Room for a block of columns: wide enough to read a row-major X in long strips, within the cache."""
+        n, d = self.shape
+        width = min(max((1 << 16) // n, 8), 128, 1 + d // 16) if self._row_major else 1
+        return aligned((width, padded(n, 16) + 8), zero=False)  # an odd number of lines spreads over the cache
+
+    def _chunk(self, elements: int) -> int:
+        return padded(1 + elements // self.shape[0])
+
+    def _describe(self, which: Indices, weights: Vector, scratch: Matrix, codes: NDArray[np.int8]) -> Matrix:
+        records = np.empty((5, len(which)))
+        _survey(*self._readable(which), weights, scratch, records, codes)
+        return records
+
+    def _survey_all(self, weights: Vector, codes: NDArray[np.int8], threads: int) -> Matrix:
+        records = np.empty((5, self.shape[1]))
+
+        def survey(chunks: Iterator[slice]) -> None:
+            scratch = self._scratch()
+            for chunk in chunks:
+                which = np.arange(chunk.start, chunk.stop)
+                records[:, chunk] = self._describe(which, weights, scratch, codes[chunk])
+
+        in_chunks(survey, self.shape[1], self._survey_chunk, threads)
+        return records
+
+    def moments(self, weights: Vector, threads: int) -> Moments:
+        records = self._survey_all(weights, self._codes[:0], threads)
+        return Moments(records[MEAN].copy(), records[SPREAD].copy())
+
+    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
+        probe = sketch.probe(residuals, self.shape[0])
+        out = np.empty((len(which), 5))
+
+        def scan(chunks: Iterator[slice]) -> None:
+            tile = np.empty((4, len(probe.codes)))
+            for chunk in chunks:
+                part, rows = which[chunk], out[chunk]
+                held = len(part) if part[-1] < len(self._codes) else part.searchsorted(len(self._codes))
+                sketch.scan(self._codes, part[:held], part[:held], self._records, centre, probe, tile, rows)
+                if len(rest := part[held:]):
+                    codes = aligned((len(rest), self._height), np.int8, zero=False)
+                    self._describe(rest, self._equal_weights, self._scratch(), codes)
+                    sketch.scan(codes, np.arange(len(rest)), rest, self._records, centre, probe, tile, rows[held:])
+
+        in_chunks(scan, len(which), self._chunk(1 << 21), threads)
+        return out
+
+    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
+        rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
+
+        def gather(chunks: Iterator[slice]) -> None:
+            for chunk in chunks:
+                part = which[chunk]
+                _gather(*self._readable(part), scaling.centre[part], scaling.gain[part], rows[chunk])
+
+        in_chunks(gather, len(which), self._chunk(1 << 17), threads)
+
+    def take(self, which: Indices) -> Array:
+        return self._X[:, which]
+
+    def gram(self, scaling: Scaling, weights: Vector, response: Vector, threads: int) -> Matrix:
+        n, d = self.shape
+        order: Any = "C" if self._row_major else "F"
+
+        def accumulate(chunks: Iterator[slice]) -> Matrix:
+            total, product = np.zeros((2, d + 1, d + 1))
+            buffer = np.empty(GRAM_BLOCK * (d + 1))
+            for rows in chunks:
+                block = buffer[: (rows.stop - rows.start) * (d + 1)].reshape(-1, d + 1, order=order)
+                np.subtract(self._X[rows], scaling.centre, out=block[:, :d], casting="same_kind")
+                block[:, :d] *= scaling.gain
+                block[:, d] = response[rows]
+                block *= np.sqrt(weights[rows, None])
+                total += np.matmul(block.T, block, out=product)
+            return total
+
+        with serial_blas():
+            first, *others = in_chunks(accumulate, n, GRAM_BLOCK, threads)
+        return sum(others, first)

@@ -1,0 +1,169 @@
+"""A SciPy sparse matrix or array, read as compressed columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from bgpath.designs.base import Design, Moments, Scaling, report
+from bgpath.designs.columns import Columns, length
+from bgpath.designs.moments import describe
+from bgpath.errors import InputError
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
+from bgpath.runtime.simd import add_scaled, aligned, padded
+from bgpath.runtime.threads import in_chunks
+
+_CHUNK_ENTRIES = 1 << 17
+
+
+class Compressed(NamedTuple):
+    values: NDArray[Any]
+    rows: NDArray[Any]
+    start: NDArray[Any]
+
+
+@kernel
+def _survey(X: Compressed, first: int, weights: Vector, counted: int, scratch: Matrix, out: Matrix) -> None:
+    """The mean and spread of columns from `first` on. `counted` rows have positive weight."""
+    for c in range(len(out)):
+        begin, size = X.start[first + c], X.start[first + c + 1] - X.start[first + c]
+        listed, listed_weight = 0, 0.0
+        for i in range(size):
+            weight = weights[X.rows[begin + i]]
+            scratch[0, i], scratch[1, i] = X.values[begin + i], weight
+            listed += weight > 0
+            listed_weight += weight
+        zeros = max(1 - listed_weight, 1e-300) if listed < counted else 0.0
+        _, _, out[c, 0], out[c, 1] = describe(scratch[0, :size], scratch[1, :size], zeros)
+
+
+@kernel
+def _scan(
+    X: Compressed,
+    which: Indices,
+    centre: Vector,
+    plain: Moments,
+    by_row: Matrix,
+    sums: Vector,
+    norm: float,
+    estimates: Vector,
+    out: Matrix,
+) -> None:
+    """Each stored value multiplies one row of `by_row`, which holds every residual side by side."""
+    lanes = by_row.shape[1]
+    for at in range(len(which)):
+        j = which[at]
+        entry, stop = np.uint64(X.start[j]), np.uint64(X.start[j + 1])
+        rounding = (stop - entry + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
+        for k in range(lanes):
+            estimates[k] = -centre[j] * sums[k]
+        while entry + np.uint64(4) <= stop:
+            rows, values = X.rows[entry:], X.values[entry:]
+            starts = rows[0] * lanes, rows[1] * lanes, rows[2] * lanes, rows[3] * lanes
+            add_scaled(estimates, 0, by_row, starts, (values[0], values[1], values[2], values[3]), lanes)
+            entry += np.uint64(4)
+        for rest in range(entry, stop):
+            add_scaled(estimates, 0, by_row, (X.rows[rest] * lanes,), (X.values[rest],), lanes)
+        report(estimates, rounding, out[at])
+
+
+@kernel
+def _gather(X: Compressed, n: int, which: Indices, scaling: Scaling, out: Columns) -> None:
+    for at in range(len(which)):
+        j, place = which[at], out.start[at]
+        centre, gain = scaling.centre[j], scaling.gain[j]
+        full = length(out, at) == out.height
+        if full:
+            for i in range(out.height):
+                out.values[place + i] = -centre * gain if i < n else 0.0
+        for i in range(X.start[j + 1] - X.start[j]):
+            row, value = X.rows[X.start[j] + i], X.values[X.start[j] + i]
+            if full:
+                out.values[place + row] = (value - centre) * gain
+            else:
+                out.values[place + i], out.rows[place + i] = value * gain, row
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = np.ascontiguousarray(array.view(np.uint8) if array.dtype == bool else array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _canonical(X: Any) -> Any:
+    """X as sorted CSC without duplicates. It shares the caller's arrays if they are so already."""
+    X = X.tocsc()
+    data = X.data.astype(np.float64) if X.dtype.char == "g" else X.data
+    try:
+        # A wrapper of our own, because SciPy notes what it learns on the object it is asked about.
+        X = sp.csc_array((data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"X is not a valid sparse matrix: {error}") from None
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+class SparseDesign(Design):
+    """Scans read X itself, with all their residuals in one pass."""
+
+    has_row_numbers = True
+
+    def __init__(self, X: Any, threads: int) -> None:
+        self._matrix = X = _canonical(X)
+        self.shape = n, d = X.shape
+        self._X = Compressed(_read_only(X.data), _read_only(X.indices), _read_only(X.indptr))
+        self._chunk = 1 + _CHUNK_ENTRIES * d // (X.nnz + 4 * d)
+        self.plain = self.moments(np.full(n, 1 / n), threads)
+        self.check_finite()
+
+    def moments(self, weights: Vector, threads: int) -> Moments:
+        out, counted = np.empty((self.shape[1], 2)), np.count_nonzero(weights)
+
+        def survey(chunks: Iterator[slice]) -> None:
+            scratch = np.empty((2, self.shape[0]))
+            for chunk in chunks:
+                _survey(self._X, chunk.start, weights, counted, scratch, out[chunk])
+
+        in_chunks(survey, self.shape[1], self._chunk, threads)
+        return Moments(*out.T.copy())
+
+    def centres(self, moments: Moments) -> Vector:
+        # Centring fills a column in, so it is kept for those that are mostly full and lean on the intercept.
+        return np.where(np.abs(moments.mean) > moments.spread, moments.mean, 0.0)
+
+    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
+        n, count = self.shape[0], len(residuals)
+        lanes = np.maximum(np.arange(count - padded(count), count), 0)  # padding repeats the first residual
+        by_row = aligned((n, len(lanes)), zero=False)
+        by_row[:] = residuals[lanes, :n].T
+        sums = residuals.sum(axis=1)[lanes]
+        norm = math.sqrt(n * np.einsum("ij,ij->i", residuals, residuals).max())
+        out = np.empty((len(which), 5))
+
+        def scan(chunks: Iterator[slice]) -> None:
+            estimates = aligned(len(lanes))
+            for chunk in chunks:
+                _scan(self._X, which[chunk], centre, self.plain, by_row, sums, norm, estimates, out[chunk])
+
+        in_chunks(scan, len(which), self._chunk, threads)
+        return out
+
+    def lengths(self, which: Indices, centre: Vector) -> Indices:
+        height, start = padded(self.shape[0]), self._X.start
+        sizes = (start[which + 1] - start[which]).astype(np.int64)
+        # From a quarter full, the vector loops beat indexing.
+        return np.where((centre[which] != 0) | (4 * sizes >= height), height, sizes)
+
+    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
+        _gather(self._X, self.shape[0], which, scaling, out)
+
+    def take(self, which: Indices) -> Any:
+        return self._matrix[:, which]

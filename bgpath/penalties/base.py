@@ -1,0 +1,150 @@
+"""What users and the solver need of a penalty f(|w|).
+
+Over all columns the solver asks only for `pressure`. Everything else happens in kernels, on the working set.
+There a variable is `live` if it is non-zero, unpenalised, or has a gradient above its `floor`. The kernels
+look at live variables only, and may take all others to be zero and content to stay so.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bgpath import checks
+from bgpath.designs.columns import Columns
+from bgpath.runtime.jit import Flags, Indices, Vector, virtual
+
+EVERY = slice(None)
+
+
+class Limits(NamedTuple):
+    """Each variable's penalty factor and bounds, in the solver's units. The intercept has factor 0."""
+
+    factor: Vector
+    lower: Vector
+    upper: Vector
+
+
+class Term(NamedTuple):
+    """A penalty's kernels and their data, for the variables of one working set."""
+
+    parameters: Vector
+    limits: Limits
+    floor: Vector  # a zero variable stays zero while |gradient| <= lambda * floor
+    linear: bool  # whether f has no curvature on any face
+    shape: int  # the address of a scalar function, for kernels that want one
+    value: int
+    gap: int
+    sweep: int
+    face: int
+
+
+class Model(NamedTuple):
+    """The loss near the current point, as a quadratic for a sweep to descend."""
+
+    columns: Columns
+    coef: Vector  # moved by the sweep
+    residual: Vector  # kept in step with `coef`
+    weights: Vector  # the curvature of each row
+    diagonal: Vector  # the curvature of each live variable
+    gradient: Vector  # columns times residual, before the sweep
+    shadowed: Flags  # copies of other columns, which must stay zero
+
+
+class Face(NamedTuple):
+    """The penalty where it is smooth around a point. All but `members` are indexed by variable."""
+
+    members: Indices  # the variables that can move
+    slope: Vector
+    bend: Vector  # the second derivative
+    low: Vector  # where the face ends, at a kink or a bound
+    high: Vector
+
+
+@virtual
+def penalty_value(at: int, term: Term, coef: Vector, live: Indices) -> float:
+    """f(|coef|) - f(0)."""
+    raise NotImplementedError
+
+
+@virtual
+def penalty_gap(
+    at: int, term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float
+) -> tuple[float, float]:
+    """A scale s <= 1 that makes `gradient` dual feasible, and the penalty's share of the duality gap there.
+
+    The share is lam f(w) + lam f*(s g / lam) - s g . w, or a bound on it.
+    """
+    raise NotImplementedError
+
+
+@virtual
+def penalty_sweep(at: int, term: Term, model: Model, live: Indices, lam: float, thorough: bool) -> float:
+    """Descend model + lam f by exact steps, and return a lower bound on the decrease.
+
+    Unless `thorough`, move only what Newton's method cannot: the variables that want to leave a kink or bound.
+    """
+    raise NotImplementedError
+
+
+@virtual
+def penalty_face(at: int, term: Term, coef: Vector, live: Indices, face: Face) -> int:
+    """Describe the face that `coef` lies on, and return its number of members."""
+    raise NotImplementedError
+
+
+class Penalty(ABC):
+    """A convex function f(|w|) that increases in every |w_i|."""
+
+    def __call__(self, w: ArrayLike) -> float:
+        """f(|w|), with f(0) included."""
+        sizes = np.abs(checks.vector("w", np.atleast_1d(w), unit="entry"))
+        self.check_size(len(sizes))
+        return self.value(sizes)
+
+    @abstractmethod
+    def value(self, sizes: Vector) -> float:
+        """f of a checked vector of sizes."""
+
+    @abstractmethod
+    def slopes(self, d: int) -> tuple[Vector, Vector]:
+        """The arrays (A, B): each coordinate's least slope at zero, and its greatest anywhere."""
+
+    def check_size(self, d: int) -> None:  # noqa: B027
+        """Refuse a number of columns that the parameters do not fit."""
+
+    @abstractmethod
+    def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
+        """How near each column is to mattering, given upper bounds on |gradient| / (lambda * factor).
+
+        Columns at or below 1 can be left out of the working set without changing the solution or its gap.
+        Pressure grows with `sizes` and in proportion to them. Columns not in `which` count as having size 0.
+        """
+
+    def lambda_max(self, sizes: Vector, which: Indices) -> float:
+        """The least lambda at which zero is optimal, for these values of |gradient| / factor."""
+        return float(self.pressure(sizes, which).max(initial=0))
+
+    def stand_in(self) -> Penalty:
+        """The penalty whose lambda_max starts the default grid: this one, unless it has none."""
+        return self
+
+    @abstractmethod
+    def term(self, which: Indices, limits: Limits) -> Term:
+        """The kernels for a working set of these columns. An intercept appears as column -1."""
+
+    def parameters(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __repr__(self) -> str:
+        def show(value: Any) -> str:
+            if isinstance(value, np.ndarray):
+                return f"<{' x '.join(map(str, value.shape))} values>"
+            return getattr(value, "__name__", None) or repr(value)
+
+        shown = (f"{name}={show(value)}" for name, value in self.parameters().items() if value is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,0 +1,226 @@
+"""Everything that penalties of the form sum(factor * phi(|w|)) share. Each supplies only phi."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from bgpath.designs.columns import add_weighted, dot
+from bgpath.penalties.base import (
+    EVERY,
+    Face,
+    Limits,
+    Model,
+    Penalty,
+    Term,
+    penalty_face,
+    penalty_gap,
+    penalty_sweep,
+    penalty_value,
+)
+from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine, virtual
+
+# A gradient must pass its threshold by this share to count, so that rounding admits no dust.
+NOISE = 1e-12
+
+
+@virtual
+def shape_at(at: int, t: float, parameters: Vector) -> tuple[float, float, float]:
+    """phi(t) - phi(0), phi'(t) and phi''(t), for t >= 0."""
+    raise NotImplementedError
+
+
+@routine
+def _phi(term: Term, t: float) -> tuple[float, float, float]:
+    if term.linear:
+        return term.parameters[0] * t, term.parameters[0], 0.0
+    return shape_at(term.shape, t, term.parameters)
+
+
+@routine
+def shrink(term: Term, pull: float, stiffness: float, guess: float) -> float:
+    """The t > 0 at which stiffness * t + phi'(t) = pull, given that pull > phi'(0)."""
+    low, high = 0.0, (pull - _phi(term, 0.0)[1]) / stiffness
+    if term.linear:
+        return high
+    t = guess if 0 < guess < high else high
+    for attempt in range(200):
+        _, slope, bend = _phi(term, t)
+        excess = stiffness * t + slope - pull
+        if abs(excess) <= 4e-16 * pull or high - low <= 4e-16 * high:
+            break
+        # As phi' increases, the root is within excess / stiffness of t.
+        if excess > 0:
+            low, high = max(low, t - excess / stiffness), t
+        else:
+            low, high = t, min(high, t - excess / stiffness)
+        newton = t - excess / (stiffness + bend)
+        useful = low <= newton <= high and abs(newton - t) > 1e-3 * (high - low)
+        t = newton if useful and attempt < 8 else (low + high) / 2
+    return t
+
+
+@kernel
+def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) -> float:
+    factor, lower, upper = term.limits
+    decrease = 0.0
+    for j in live:
+        old, curvature = model.coef[j], model.diagonal[j]
+        inside = old != 0 and lower[j] < old < upper[j]
+        if model.shadowed[j] or not curvature > 0 or (not thorough and (inside or factor[j] == 0)):
+            continue
+        pull = dot(model.columns, j, model.residual) + curvature * old
+        price, size = lam * factor[j], 0.0
+        if factor[j] == 0:
+            size = abs(pull) / curvature
+        elif abs(pull) > lam * term.floor[j] * (1 + NOISE):
+            size = shrink(term, abs(pull) / price, curvature / price, abs(old))
+        new = min(max(math.copysign(size, pull), lower[j]), upper[j]) + 0.0  # the sum turns -0 into 0
+        if new != old:
+            model.coef[j] = new
+            add_weighted(model.columns, j, old - new, model.weights, model.residual)
+            decrease += curvature * (new - old) * (new - old) / 2
+    return decrease
+
+
+@kernel
+def _value(term: Term, coef: Vector, live: Indices) -> float:
+    total = 0.0
+    for j in live:
+        if coef[j] != 0 and term.limits.factor[j] > 0:
+            total += term.limits.factor[j] * _phi(term, abs(coef[j]))[0]
+    return total
+
+
+@kernel
+def _face(term: Term, coef: Vector, live: Indices, face: Face) -> int:
+    factor, lower, upper = term.limits
+    count = 0
+    for j in live:
+        kinked = term.floor[j] > 0
+        if (coef[j] == 0 and kinked) or not lower[j] < coef[j] < upper[j]:
+            continue
+        _, slope, bend = _phi(term, abs(coef[j]) if factor[j] > 0 else 0.0)
+        face.members[count] = j
+        face.slope[j], face.bend[j] = math.copysign(factor[j] * slope, coef[j]), factor[j] * bend
+        face.low[j] = 0.0 if kinked and coef[j] > 0 else lower[j]
+        face.high[j] = 0.0 if kinked and coef[j] < 0 else upper[j]
+        count += 1
+    return count
+
+
+@routine
+def _fenchel_gap(term: Term, size: float, pull: float, end: float) -> float:
+    """A bound on phi(size) + phi*(pull) - pull * size, where phi is confined to [0, end].
+
+    By convexity it is at most |pull - phi'(size)| times the distance to any t at which phi' has passed
+    `pull`. That needs no conjugate, and has no cancellation.
+    """
+    _, slope, bend = _phi(term, size)
+    miss = pull - slope
+    sign, room = (1.0, end - size) if miss > 0 else (-1.0, size)
+    if miss == 0 or term.linear or room == 0:
+        return abs(miss) * room
+    step = min(1.5 * abs(miss) / bend if bend > 0 else 1e-3 * room, room) + 1e-15 * size
+    step = max(step, 1e-15 * room)
+    while step < room and sign * (_phi(term, size + sign * step)[1] - pull) < 0:
+        step *= 4
+    step = min(step, room)
+    # At a kink of phi, the slope leaps past `pull` at once.
+    while step * abs(miss) > 1e-12 * size * pull > 0 and sign * (_phi(term, size + sign * step / 8)[1] - pull) >= 0:
+        step /= 8
+    return abs(miss) * step
+
+
+@kernel
+def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) -> tuple[float, float]:
+    # The conjugate is finite up to slope B, which phi may reach only at infinity. Stopping at the slope it has
+    # at `far` keeps every search short, and costs nothing at the optimum.
+    factor, lower, upper = term.limits
+    far = 0.0
+    for j in live:
+        far = max(far, 2 * abs(coef[j]) if factor[j] > 0 else 0.0)
+    steepest, scale = _phi(term, far)[1], 1.0
+    for j in live:
+        bound = upper[j] if gradient[j] > 0 else -lower[j]
+        if bound > far and factor[j] > 0 and scale * abs(gradient[j]) > lam * factor[j] * steepest:
+            scale = lam * factor[j] * steepest / abs(gradient[j])
+    total = 0.0
+    for j in live:
+        size, pull = abs(coef[j]), scale * abs(gradient[j])
+        bound = upper[j] if gradient[j] > 0 else -lower[j]
+        if factor[j] == 0:
+            projected = lower[j] < coef[j] < upper[j]  # the dual point has been, off this column
+            end = 0.0 if projected else math.copysign(bound, gradient[j])
+            total += pull * abs(end - coef[j]) if pull > 0 else 0.0
+            continue
+        price = lam * factor[j]
+        if coef[j] * gradient[j] < 0:  # on the wrong side: first pay for the way back to zero
+            total += price * _phi(term, size)[0] + pull * size
+            size = 0.0
+        total += price * _fenchel_gap(term, size, pull / price, min(bound, far))
+    return scale, total
+
+
+@kernel
+def _tabulate(shape: int, parameters: Vector, sizes: Vector, out: Matrix) -> None:
+    for i in range(len(sizes)):
+        out[0, i], out[1, i], out[2, i] = shape_at(shape, sizes[i], parameters)
+
+
+class Coordinatewise(Penalty):
+    """The sum of phi(|w_i|). A subclass gives `shape`, a kernel that answers `shape_at`, and its slopes."""
+
+    shape: Any
+
+    @abstractmethod
+    def slope_range(self) -> tuple[float, float]:
+        """A and B: phi's slope at zero, and its supremum."""
+
+    def constants(self) -> tuple[float, ...]:
+        """What `shape` receives as `parameters`."""
+        return tuple(self.parameters().values())
+
+    def is_linear(self) -> bool:
+        least, greatest = self.slope_range()
+        return least == greatest
+
+    def at_zero(self) -> float:
+        """phi(0)."""
+        return 0.0
+
+    def tabulate(self, sizes: Vector) -> Matrix:
+        """Three rows: phi - phi(0), phi' and phi'' at each size."""
+        out = np.empty((3, len(sizes)))
+        _tabulate(address(shape_at, self.shape), np.array(self.constants(), float), sizes, out)
+        return out
+
+    def value(self, sizes: Vector) -> float:
+        return float(self.tabulate(sizes)[0].sum() + len(sizes) * self.at_zero())
+
+    def slopes(self, d: int) -> tuple[Vector, Vector]:
+        least, greatest = self.slope_range()
+        return np.full(d, least), np.full(d, greatest)
+
+    def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
+        least = self.slope_range()[0]
+        if least == 0:
+            return np.where(sizes > 0, math.inf, 0.0)
+        return sizes if least == 1 else sizes / least
+
+    def term(self, which: Indices, limits: Limits) -> Term:
+        least, linear = self.slope_range()[0], self.is_linear()
+        return Term(
+            np.array((least,) if linear else self.constants(), float),
+            limits,
+            least * limits.factor,
+            linear,
+            0 if linear else address(shape_at, self.shape),
+            address(penalty_value, _value),
+            address(penalty_gap, _gap),
+            address(penalty_sweep, _sweep),
+            address(penalty_face, _face),
+        )

@@ -1,0 +1,33 @@
+"""The elastic net."""
+
+from __future__ import annotations
+
+import math
+
+from bgpath import checks
+from bgpath.penalties.coordinatewise import Coordinatewise
+from bgpath.runtime.jit import Vector, kernel
+
+
+@kernel
+def _shape(t: float, parameters: Vector) -> tuple[float, float, float]:
+    l1, l2 = parameters[0], 1 - parameters[0]
+    return t * (l1 + l2 * t / 2), l1 + l2 * t, l2
+
+
+class ElasticNet(Coordinatewise):
+    """The sum of l1_ratio |w_i| + (1 - l1_ratio) w_i^2 / 2, for 0 <= l1_ratio <= 1.
+
+    Ridge, at l1_ratio = 0, has no lambda_max. Its default grid starts where that of l1_ratio = 0.001 would.
+    """
+
+    shape = staticmethod(_shape)
+
+    def __init__(self, l1_ratio: float) -> None:
+        self.l1_ratio = checks.number("l1_ratio", l1_ratio, 0, 1, closed=True)
+
+    def slope_range(self) -> tuple[float, float]:
+        return self.l1_ratio, 1.0 if self.l1_ratio == 1 else math.inf
+
+    def stand_in(self) -> ElasticNet:
+        return self if self.l1_ratio > 0 else ElasticNet(1e-3)

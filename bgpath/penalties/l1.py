@@ -1,0 +1,54 @@
+"""The lasso, plain and weighted."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bgpath import checks
+from bgpath.errors import InputError
+from bgpath.penalties.base import EVERY, Limits, Term
+from bgpath.penalties.coordinatewise import Coordinatewise
+from bgpath.runtime.jit import Indices, Vector, kernel
+
+
+@kernel
+def _shape(t: float, parameters: Vector) -> tuple[float, float, float]:
+    return t, 1.0, 0.0
+
+
+class L1(Coordinatewise):
+    """The lasso: the sum of |w_i|."""
+
+    shape = staticmethod(_shape)
+
+    def slope_range(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
+    def constants(self) -> tuple[float, ...]:
+        return ()
+
+
+class WeightedL1(L1):
+    """The sum of weights[i] * |w_i|, for positive weights."""
+
+    def __init__(self, weights: ArrayLike) -> None:
+        self.weights = checks.vector("weights", weights, unit="column")
+        checks.require("weights", self.weights, self.weights > 0, "positive", "column")
+
+    def check_size(self, d: int) -> None:
+        if len(self.weights) != d:
+            raise InputError(f"WeightedL1 has {len(self.weights):,} weights, but there are {d:,} columns")
+
+    def value(self, sizes: Vector) -> float:
+        return float(self.weights @ sizes)
+
+    def slopes(self, d: int) -> tuple[Vector, Vector]:
+        self.check_size(d)
+        return self.weights.copy(), self.weights.copy()
+
+    def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
+        return np.divide(sizes, self.weights[which])
+
+    def term(self, which: Indices, limits: Limits) -> Term:
+        return super().term(which, limits._replace(factor=limits.factor * self.weights[which]))

@@ -1,0 +1,86 @@
+"""From a user's arguments to the solver's `Problem`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bgpath import checks
+from bgpath.designs import prepare
+from bgpath.designs.base import Design, Moments, Scaling
+from bgpath.errors import InputError
+from bgpath.families.base import Family
+from bgpath.penalties.base import Limits, Penalty
+from bgpath.runtime.jit import Vector
+from bgpath.solver.problem import Problem
+
+
+def _weights(sample_weight: Any, n: int) -> Vector:
+    if sample_weight is None:
+        return np.full(n, 1 / n)
+    weights = checks.vector("sample_weight", sample_weight, n)
+    checks.require("sample_weight", weights, weights >= 0, "non-negative")
+    if not weights.any():
+        raise InputError("sample_weight is zero in every row")
+    weights /= weights.max()  # so that the sum cannot overflow
+    return weights / weights.sum()
+
+
+def _limits(penalty_factor: Any, lower: Any, upper: Any, d: int) -> Limits:
+    limits = Limits(
+        checks.per_column("penalty_factor", penalty_factor, d, 1.0),
+        checks.per_column("lower", lower, d, -np.inf),
+        checks.per_column("upper", upper, d, np.inf),
+    )
+    if penalty_factor is not None:
+        checks.require("penalty_factor", limits.factor, limits.factor >= 0, "non-negative", "column")
+    if lower is not None or upper is not None:
+        checks.require("lower", limits.lower, limits.lower <= 0, "at most 0", "column")
+        checks.require("upper", limits.upper, limits.upper >= 0, "at least 0", "column")
+    return limits
+
+
+def _scaling(design: Design, moments: Moments, limits: Limits, intercept: bool, standardize: bool) -> Scaling:
+    size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
+    usable = (size > 0) & (limits.factor < np.inf)
+    if standardize:
+        gain = np.divide(1, size, out=np.zeros(len(size)), where=usable)
+    else:
+        gain = usable.astype(float)
+        extreme = usable & ((size < 1e-120) | (size > 1e120))
+        if extreme.any():
+            j = extreme.argmax()
+            raise InputError(f"X column {j} varies by about {size[j]:.0e}; rescale it, or use standardize=True")
+    return Scaling(design.centres(moments) if intercept else np.zeros(len(size)), gain)
+
+
+def pose(
+    X: Any,
+    y: Any,
+    penalty: Penalty,
+    family: Family,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    penalty_factor: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = True,
+    n_threads: int | None = None,
+) -> Problem:
+    """Check everything, the cheap things before X is read."""
+    if not isinstance(penalty, Penalty):
+        raise InputError(f"penalty must be a penalty object, such as bgpath.L1(), not {penalty!r}")
+    X = X if isinstance(X, Design) else checks.matrix(X)
+    n, d = X.shape
+    intercept, standardize = checks.flag("fit_intercept", fit_intercept), checks.flag("standardize", standardize)
+    threads, weights = checks.threads(n_threads), _weights(sample_weight, n)
+    penalty.check_size(d)
+    limits = _limits(penalty_factor, lower, upper, d)
+    response = family.bind(y, weights, None if offset is None else checks.vector("offset", offset, n), intercept)
+    design = prepare(X, n_threads=threads)
+    moments = design.plain if weights.min() == weights.max() else design.moments(weights, threads)
+    scaling = _scaling(design, moments, limits, intercept, standardize)
+    return Problem(design, scaling, weights, response, penalty, limits, intercept, threads)

@@ -1,0 +1,109 @@
+"""The kinds of compiled function, and the array types they take.
+
+Kernels never allocate: Python owns every buffer. That frees them of reference counting, which would cost
+more than the arithmetic on a small problem.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, register_jitable, type_callable
+from numpy.typing import NDArray
+
+from bgpath.runtime.cache import KernelCache
+
+Vector = Annotated[NDArray[np.float64], types.float64[::1]]
+Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
+Indices = Annotated[NDArray[np.int64], types.int64[::1]]
+RowNumbers = Annotated[NDArray[np.uint32], types.uint32[::1]]
+Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Callees inherit whichever of these is unset, so every function states all of them.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function, *, cached: bool = True) -> Function:
+    """Compile on first use, to be called from Python (without the GIL) or through a `virtual` call."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    if cached:
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def routine(function: Function) -> Function:
+    """Compile into the kernels that call it."""
+    return register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def reduction(function: Function) -> Function:
+    """A `routine` whose sums may be reordered, so that they vectorise."""
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract", "nsz"}}
+    return register_jitable(no_cpython_wrapper=True, **options)(function)
+
+
+def _numba_type(annotation: Any) -> Any:
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[1]
+    if get_origin(annotation) is tuple:
+        return types.Tuple([_numba_type(item) for item in get_args(annotation)])
+    if issubclass(annotation, tuple):
+        fields = get_type_hints(annotation, include_extras=True).values()
+        return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
+    return {float: types.float64, int: types.int64, bool: types.boolean, type(None): types.none}[annotation]
+
+
+@cache
+def _signature(declaration: Callable[..., Any]) -> Any:
+    _, *arguments, result = get_type_hints(declaration, include_extras=True).values()
+    return _numba_type(result)(*map(_numba_type, arguments))
+
+
+def virtual(declaration: Function) -> Function:
+    """Declare a call that kernels make through an address, which is its first argument.
+
+    The solver is compiled once and meets each penalty and family only at run time. A new one, a user's own
+    included, compiles just its few small kernels, and no user type ever enters the shared cache.
+    """
+
+    def type_call(context: Any) -> Any:
+        @wraps(declaration)  # Numba matches arguments to the typer's signature
+        def typer(*arguments: Any) -> Any:
+            target = _signature(declaration)
+            return target.return_type(types.int64, *target.args)
+
+        return typer
+
+    def emit_call(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        target, convention = _signature(declaration), context.call_conv
+        function_type = convention.get_function_type(target.return_type, target.args)
+        function = builder.inttoptr(values[0], function_type.as_pointer())
+        status, result = convention.call_function(
+            builder, function, target.return_type, target.args, values[1:]
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    type_callable(declaration)(type_call)
+    lower_builtin(declaration, types.VarArg(types.Any))(emit_call)
+    return declaration
+
+
+def address(declaration: Callable[..., Any], implementation: Any) -> int:
+    """Where a `kernel` lives, compiled to answer a `virtual` call. Valid while the kernel is."""
+    known = vars(implementation).setdefault("addresses", {})
+    if declaration not in known:
+        target = _signature(declaration)
+        implementation.compile(target)
+        compiled = implementation.overloads[target.args]
+        known[declaration] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    return known[declaration]

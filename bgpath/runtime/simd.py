@@ -1,0 +1,173 @@
+"""The two vector loops that nearly all of bgpath's arithmetic runs through, and a prefetch.
+
+They are spelled in portable LLVM vector types because the auto-vectoriser neither keeps a tile of sums in
+registers nor drops its remainder loops. Offsets count elements from the start of a C-contiguous array.
+Lengths must be whole cache lines, which `padded` and `aligned` arrange.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
+
+from bgpath.runtime.jit import Vector, routine
+
+LINE = 64  # bytes
+_INT = ir.IntType(32)
+
+
+@routine
+def padded(length: int, multiple: int = 8) -> int:
+    """`length`, rounded up to a whole number of `multiple`s: by default, of lines of float64."""
+    return (length + multiple - 1) // multiple * multiple
+
+
+def aligned(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero: bool = True) -> NDArray[Any]:
+    """An array that starts on a cache line, as a load that straddles two costs double."""
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+    raw = (np.zeros if zero else np.empty)(size + LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % LINE)
+
+
+# Slice assignment would do for these two, but it takes Numba a second to compile and may allocate.
+@routine
+def fill(target: Vector, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@routine
+def copy(source: Vector, target: Vector) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+class _Lanes:
+    """Emits vector loads and stores on one array."""
+
+    def __init__(self, context: Any, builder: Any, array_type: Any, array: Any, lanes: int) -> None:
+        self.builder = builder
+        self.data = context.make_array(array_type)(context, builder, array).data
+        self.type = ir.VectorType(context.get_data_type(array_type.dtype), lanes)
+
+    def _pointer(self, start: Any, index: Any) -> Any:
+        element = self.builder.gep(self.data, [self.builder.add(start, index)])
+        return self.builder.bitcast(element, self.type.as_pointer())
+
+    def load(self, start: Any, index: Any) -> Any:
+        return self.builder.load(self._pointer(start, index), align=1)
+
+    def store(self, vector: Any, start: Any, index: Any) -> None:
+        self.builder.store(vector, self._pointer(start, index), align=1)
+
+
+def _register_bits(context: Any) -> int:
+    return 512 if "+avx512bw" in context.codegen().magic_tuple()[2] else 256
+
+
+def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _multiply_add(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    if left.type.element == ir.DoubleType():
+        return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
+    # Widening, multiplying and adding neighbours is the pattern that becomes vpmaddwd or vpdpwssd.
+    lanes = left.type.count
+    wide = ir.VectorType(_INT, lanes)
+    product = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    pairs = builder.add(*(_pick(builder, product, range(first, lanes, 2)) for first in (0, 1)))
+    return builder.add(total, pairs)
+
+
+def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Each vector's sum as a float64. Vectors are folded in pairs, so that every addition fills a register."""
+    lanes, count = vectors[0].type.count, len(vectors)
+    exact = vectors[0].type.element == _INT
+    for _ in range(lanes.bit_length() - 1):
+        masks = [ir.Constant(ir.VectorType(_INT, lanes), list(range(i, 2 * lanes, 2))) for i in (0, 1)]
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        add = builder.add if exact else builder.fadd
+        vectors = [add(*(builder.shuffle_vector(a, b, mask) for mask in masks)) for a, b in pairs]
+    sums = [builder.extract_element(vectors[i // lanes], _INT(i % lanes)) for i in range(count)]
+    return [builder.sitofp(total, ir.DoubleType()) for total in sums] if exact else sums
+
+
+def _offsets(starts: Any) -> Any:
+    return types.UniTuple(types.int64, len(starts))
+
+
+@intrinsic
+def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any, length: Any) -> Any:
+    """Every dot product of some stretches of `left` with some of `right`, as a tuple, `right` varying fastest.
+
+    Both hold float64, or they hold int8 and int16 and the caller keeps the sums within int32. The number of
+    products is a power of two.
+    """
+    result = types.UniTuple(types.float64, len(left_starts) * len(right_starts))
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits, real = _register_bits(context), left.dtype == types.float64
+        lanes = bits // (64 if real else 16)
+        sum_type = ir.VectorType(ir.DoubleType(), lanes) if real else ir.VectorType(_INT, lanes // 2)
+        sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(result))]
+        sides = [
+            (_Lanes(context, builder, kind, values[at], lanes), cgutils.unpack_tuple(builder, values[at + 1]))
+            for kind, at in ((left, 0), (right, 2))
+        ]
+        stop = values[4]
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
+            lefts, rights = ([side.load(start, index) for start in starts] for side, starts in sides)
+            for total, (a, b) in zip(sums, ((a, b) for a in lefts for b in rights), strict=True):
+                builder.store(_multiply_add(builder, builder.load(total), a, b), total)
+        return context.make_tuple(builder, result, _totals(builder, [builder.load(total) for total in sums]))
+
+    return result(left, _offsets(left_starts), right, _offsets(right_starts), types.int64), emit
+
+
+@intrinsic
+def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales: Any, length: Any) -> Any:
+    """Add some stretches of `source`, each times its scale, to one stretch of `target`. All float64."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        lanes = _register_bits(context) // 64
+        out = _Lanes(context, builder, target, values[0], lanes)
+        terms = _Lanes(context, builder, source, values[2], lanes)
+        firsts = cgutils.unpack_tuple(builder, values[3])
+        factors = [
+            _pick(builder, builder.insert_element(out.type(None), scale, _INT(0)), [0] * lanes)
+            for scale in cgutils.unpack_tuple(builder, values[4])
+        ]
+        stop = values[5]
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
+            total = out.load(values[1], index)
+            for first, factor in zip(firsts, factors, strict=True):
+                total = _multiply_add(builder, total, terms.load(first, index), factor)
+            out.store(total, values[1], index)
+        return context.get_dummy_value()
+
+    weights = types.UniTuple(types.float64, len(scales))
+    return types.none(target, types.int64, source, _offsets(starts), weights, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading the line `offset` bytes into `array`. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        pointer = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [values[1]])
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [pointer, _INT(0), _INT(2), _INT(1)])  # for reading, into L2, as data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit

@@ -1,0 +1,70 @@
+"""Python threads around kernels that release the GIL.
+
+Numba's own threading layers abort or hang after a fork, or when two Python threads fit at once.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="bgpath")  # threads start on demand
+
+
+@cache
+def _blas() -> tuple[Any, threading.Lock]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController(), threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # a child inherits neither threads nor the right to their locks
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas.cache_clear)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_chunks(task: Callable[[Iterator[slice]], Result], length: int, chunk: int, threads: int) -> list[Result]:
+    """Run `task` on up to `threads` threads, the caller's included, sharing out slices of `range(length)`."""
+    starts = iter(range(0, length, chunk))
+
+    def work() -> Result:
+        return task(slice(start, min(start + chunk, length)) for start in starts)
+
+    helpers = [_pool().submit(work) for _ in range(min(threads, -(-length // chunk)) - 1)]
+    try:
+        results = [work()]
+    finally:
+        for _ in starts:  # after Ctrl-C, leave the helpers nothing to take
+            pass
+    return results + [helper.result() for helper in helpers if not helper.cancel()]
+
+
+def interruptibly(task: Callable[[], Result], stop: Callable[[], None]) -> Result:
+    """Run a long kernel on another thread, so that this one can hear Ctrl-C and call `stop`."""
+    try:
+        return _pool().submit(task).result()
+    except BaseException:
+        stop()
+        raise
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on its caller's thread: its own threads would spin against ours long after each call."""
+    controller, lock = _blas()
+    with lock, controller.limit(limits=1, user_api="blas"):
+        yield

@@ -1,0 +1,1 @@
+"""One driver for every design, family and penalty. Start reading at `driver`."""

@@ -1,0 +1,222 @@
+"""A Cholesky factor R'R of the Hessian on some variables, updated as they come and go.
+
+R is upper triangular and packed by rows, each starting on a cache line and zero up to and including the
+diagonal, which is kept apart. A deleted variable leaves a hole, marked by a zero in `inverse`; whatever its
+row and column still hold is only ever multiplied by zero.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bgpath.designs.columns import Columns, add, cross
+from bgpath.families.base import Loss, apply_hessian
+from bgpath.runtime.jit import Indices, Matrix, Vector, reduction, routine
+from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded
+
+# The least pivot, as a share of the diagonal. A dependent variable then gets a very long step along the
+# dependency, which ends where some other variable reaches zero: a swap.
+RIDGE = 1e-11
+
+
+class Factor(NamedTuple):
+    values: Vector  # R[i, j] is values[origin[i] + j]
+    origin: Indices
+    inverse: Vector  # 1 / R[i, i]
+    member: Indices  # the variable at each position
+    place: Indices  # the position of each variable, or -1
+    size: Indices  # one number: the positions in use, holes included
+    curvature: Matrix  # the loss's, as it was when the factor was begun
+    block: Matrix  # scratch: right-hand sides
+    images: Matrix  # scratch: entering columns, times the Hessian
+    corner: Matrix  # scratch: their products with each other
+
+
+def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | None = None) -> Factor:
+    """A factor with room for `capacity` positions, holding what `old` does."""
+    capacity = padded(capacity, 16) + 8  # an odd number of lines spreads rows over the cache
+    skipped = np.arange(capacity) // 8 * 8
+    ends = np.cumsum(capacity - skipped)
+    batch = min(max((1 << 17) // curvature.shape[1], 4), 32, capacity)
+    factor = Factor(
+        aligned(int(ends[-1])),
+        ends - capacity,
+        aligned(capacity),
+        np.zeros(capacity, np.int64),
+        np.full(variables, -1) if old is None else old.place,
+        np.zeros(1, np.int64) if old is None else old.size,
+        curvature.copy() if old is None else old.curvature,
+        aligned((batch, capacity)),
+        aligned((batch, curvature.shape[1]), zero=False),
+        np.empty((batch, batch)),
+    )
+    if old is not None:
+        size, stop = old.size[0], padded(old.size[0])
+        factor.inverse[:size], factor.member[:size] = old.inverse[:size], old.member[:size]
+        for i in range(0, size, 8):
+            _lines(factor, i)[:, : stop - i] = _lines(old, i)[:, : stop - i]
+    return factor
+
+
+def _lines(factor: Factor, i: int) -> Matrix:
+    """The eight rows from i on, which have equal lengths."""
+    first, width = factor.origin[i] + i, len(factor.inverse) - i
+    return factor.values[first : first + 8 * width].reshape(8, width)
+
+
+@routine
+def _four_rows(factor: Factor, i: int, j: int) -> tuple[int, int, int, int]:
+    origin = factor.origin
+    return origin[i] + j, origin[i + 1] + j, origin[i + 2] + j, origin[i + 3] + j
+
+
+@routine
+def _forward(factor: Factor, count: int) -> None:
+    """Solve R'z = b in place, for the first `count` rows of `block`."""
+    R, inverse, block, stop = factor.values, factor.inverse, factor.block, padded(factor.size[0])
+    for i in range(0, factor.size[0], 4):
+        line = i // 8 * 8
+        a, b, c, _ = _four_rows(factor, i, i)
+        rows = _four_rows(factor, i, line)
+        for k in range(count):
+            z = block[k, i:]
+            z0 = z[0] * inverse[i]
+            z1 = (z[1] - z0 * R[a + 1]) * inverse[i + 1]
+            z2 = (z[2] - z0 * R[a + 2] - z1 * R[b + 2]) * inverse[i + 2]
+            z3 = (z[3] - z0 * R[a + 3] - z1 * R[b + 3] - z2 * R[c + 3]) * inverse[i + 3]
+            add_scaled(block, k * block.shape[1] + line, R, rows, (-z0, -z1, -z2, -z3), stop - line)
+            z[0], z[1], z[2], z[3] = z0, z1, z2, z3
+
+
+@routine
+def _add_backward(factor: Factor, out: Vector) -> None:
+    """Solve R x = z, the first row of `block`, and add x to `out` by variable."""
+    R, inverse, size, stop = factor.values, factor.inverse, factor.size[0], padded(factor.size[0])
+    z, x = factor.block[0], factor.block[1]
+    fill(x[:stop], 0.0)
+    for i in range(padded(size, 4) - 4, -1, -4):
+        line = i // 8 * 8
+        a, b, c, _ = _four_rows(factor, i, i)
+        known = dot_tile(R, _four_rows(factor, i, line), x, (line,), stop - line)
+        x3 = (z[i + 3] - known[3]) * inverse[i + 3]
+        x2 = (z[i + 2] - known[2] - x3 * R[c + 3]) * inverse[i + 2]
+        x1 = (z[i + 1] - known[1] - x3 * R[b + 3] - x2 * R[b + 2]) * inverse[i + 1]
+        x0 = (z[i] - known[0] - x3 * R[a + 3] - x2 * R[a + 2] - x1 * R[a + 1]) * inverse[i]
+        x[i], x[i + 1], x[i + 2], x[i + 3] = x0, x1, x2, x3
+    for i in range(size):
+        out[factor.member[i]] += x[i]
+
+
+@routine
+def add_solution(factor: Factor, right: Vector, out: Vector) -> None:
+    """Add the solution of R'R x = `right` to `out`. Both are indexed by variable."""
+    for i in range(padded(factor.size[0])):
+        factor.block[0, i] = right[factor.member[i]] if factor.inverse[i] > 0 else 0.0
+    _forward(factor, 1)
+    _add_backward(factor, out)
+
+
+@reduction
+def _rotate(row: Vector, spill: Vector, cosine: float, sine: float) -> None:
+    for j in range(len(row)):
+        row[j], spill[j] = cosine * row[j] + sine * spill[j], cosine * spill[j] - sine * row[j]
+
+
+@routine
+def delete(factor: Factor, variable: int) -> None:
+    """Rotate the variable's row into those below it. The first row of `block` turns with them."""
+    p, size, stop = factor.place[variable], factor.size[0], padded(factor.size[0])
+    z, spill = factor.block[0], factor.block[1]
+    line = p // 8 * 8
+    copy(factor.values[factor.origin[p] + line : factor.origin[p] + stop], spill[line:])
+    factor.inverse[p], factor.member[p], factor.place[variable] = 0.0, 0, -1
+    for i in range(p + 1, size):
+        ratio, spill[i] = spill[i] * factor.inverse[i], 0.0
+        if ratio != 0:
+            cosine = 1 / math.sqrt(1 + ratio * ratio)
+            sine, line = ratio * cosine, i // 8 * 8
+            factor.inverse[i] *= cosine
+            _rotate(factor.values[factor.origin[i] + line : factor.origin[i] + stop], spill[line:], cosine, sine)
+            z[i], z[p] = cosine * z[i] + sine * z[p], cosine * z[p] - sine * z[i]
+
+
+@routine
+def pin(factor: Factor, variables: Indices, point: Vector, ends: Vector) -> None:
+    """Delete some variables, set them to `ends` in `point`, and move the rest as little as R'R can tell."""
+    z = factor.block[0]
+    fill(z[: padded(factor.size[0])], 0.0)
+    for j in variables:
+        p, excess = factor.place[j], point[j] - ends[j]
+        for i in range(p):
+            z[i] += excess * factor.values[factor.origin[i] + p]
+        z[p] += excess / factor.inverse[p]
+        point[j] = ends[j]
+    for j in variables:
+        delete(factor, j)
+    _add_backward(factor, point)
+
+
+@routine
+def close_holes(factor: Factor) -> None:
+    R, member, place, size = factor.values, factor.member, factor.place, 0
+    for i in range(factor.size[0]):
+        if factor.inverse[i] > 0:
+            member[size], factor.inverse[size] = member[i], factor.inverse[i]
+            size += 1
+    for i in range(size):
+        target, source = factor.origin[i], factor.origin[place[member[i]]]
+        fill(R[target + i // 8 * 8 : target + i + 1], 0.0)
+        for j in range(i + 1, size):
+            R[target + j] = R[source + place[member[j]]]
+    for i in range(factor.size[0]):
+        if i < size:
+            place[member[i]] = i
+        else:
+            member[i], factor.inverse[i] = 0, 0.0
+    factor.size[0] = size
+
+
+@routine
+def restart(factor: Factor, curvature: Matrix) -> None:
+    """Empty the factor, to build it afresh at this curvature."""
+    for i in range(factor.size[0]):
+        factor.place[factor.member[i]], factor.member[i], factor.inverse[i] = -1, 0, 0.0
+    factor.size[0] = 0
+    for row in range(len(curvature)):
+        copy(curvature[row], factor.curvature[row])
+
+
+@routine
+def extend(factor: Factor, columns: Columns, loss: Loss, entrants: Indices, bend: Vector, lam: float) -> None:
+    """Append at most `len(block)` variables, whose penalty adds `lam * bend` to the diagonal."""
+    R, block, corner = factor.values, factor.block, factor.corner
+    size, count = factor.size[0], len(entrants)
+    for k in range(count):
+        fill(factor.images[k], 0.0)
+        add(columns, entrants[k], 1.0, factor.images[k])
+        apply_hessian(loss.hessian, loss, factor.curvature, factor.images[k])
+        factor.member[size + k], factor.place[entrants[k]] = entrants[k], size + k
+        fill(block[k, size : padded(size + count)], 0.0)
+    cross(columns, factor.member[:size], factor.images[:count], block)
+    cross(columns, entrants, factor.images[:count], corner)
+    _forward(factor, count)
+    stride = block.shape[1]
+    for k in range(count):
+        p = size + k
+        fill(block[k, size : padded(size + count)], 0.0)
+        for c in range(k + 1):
+            known = dot_tile(block, (k * stride,), block, (c * stride,), padded(size + c))[0]
+            if c < k:
+                block[k, size + c] = (corner[k, c] - known) * factor.inverse[size + c]
+            else:
+                diagonal = corner[k, k] + lam * bend[entrants[k]]
+                factor.inverse[p] = 1 / math.sqrt(max(abs(diagonal - known), RIDGE * diagonal, 1e-300))
+        fill(R[factor.origin[p] + p // 8 * 8 : factor.origin[p] + p + 1], 0.0)
+    for i in range(size + count):
+        row = R[factor.origin[i] + size :]
+        for k in range(max(0, i - size + 1), count):
+            row[k] = block[k, i]
+    factor.size[0] = size + count

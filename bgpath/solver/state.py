@@ -1,0 +1,74 @@
+"""The arrays that the working-set kernels read and write."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from bgpath.designs.columns import Columns
+from bgpath.families.base import Loss
+from bgpath.penalties.base import Term
+from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
+
+# The solver's few running numbers, by their place in `Point.notes`.
+(
+    LAST_LAMBDA,  # of `Point.last`; 0 if there is none
+    LAMBDA_BEFORE,  # of `Point.before`
+    DEBT,  # conjugate-gradient iterations that a fresh factor would have saved
+    STUBBORN,  # set once conjugate gradients have proved too slow without a factor
+    ROOM_WANTED,  # the factor's capacity that the kernel stopped to ask for
+    INTERRUPTED,
+) = range(6)
+
+
+class Subproblem(NamedTuple):
+    """The problem restricted to the working set. Its unpenalised variables come first."""
+
+    columns: Columns
+    loss: Loss
+    term: Term
+    offset: Vector
+    norm: Vector  # of each column
+    shadowed: Flags
+    n_free: int
+
+
+class Point(NamedTuple):
+    """Where the solver stands."""
+
+    coef: Vector
+    last: Vector  # the two latest solutions, to extrapolate from
+    before: Vector
+    gradient: Vector  # columns times `dual`; up to date for live variables
+    bound: Vector  # at least |columns times `anchor`|, for every variable
+    diagonal: Vector  # of the loss's Hessian; negative until computed
+    eta: Vector
+    residual: Vector
+    dual: Vector  # the residual, projected off the unpenalised columns
+    anchor: Vector  # dual / lambda, when `bound` was last brought up to date
+    curvature: Matrix
+    notes: Vector
+
+
+class Step(NamedTuple):
+    """One round's points, by variable, in the order that they are found."""
+
+    base: Vector  # `coef`, with the unpenalised variables moved so that the model's residual is `dual`
+    swept: Vector
+    target: Vector  # of Newton's method
+    trial: Vector
+    live: Indices
+    listed: Indices  # scratch
+    spare: Matrix  # scratch, by variable
+    rows: Vector  # scratch, by row
+
+
+class Run(NamedTuple):
+    """Solutions for consecutive lambdas, one to a row."""
+
+    lambdas: Vector
+    tolerances: Vector  # absolute, like the gaps
+    coef: Matrix
+    bound: Matrix  # at least |gradient| / lambda
+    duals: Matrix  # dual / lambda
+    loss: Vector
+    gap: Vector  # over the working set
