@@ -92,7 +92,7 @@ def fit_path(
     callback : callable, optional
         Called with each new `Solution`.
     """
-    family, grid, bar = families.resolve(family), Grid(lambdas, n_lambdas, lambda_min_ratio), Progress(progress)
+    family, grid, bar = (families.resolve(family), Grid(lambdas, n_lambdas, lambda_min_ratio), Progress(progress))
     tol = checks.number("tol", tol, 0, 1)
     max_features = None if max_features is None else checks.count("max_features", max_features, least=0)
     if callback is not None and not callable(callback):
@@ -105,7 +105,8 @@ def fit_path(
     lambdas = grid.lambdas(null)
     recorder = Recorder(null, tol, family.name, max_features, grid.automatic)
     with closing(bar):
-        for stretch in _stretches(null, lambdas, tol * null.objective, recorder.enough, _start(problem, start)):
+        goal = 0.99 * tol * null.objective  # with room for rounding on the way back to a share
+        for stretch in _stretches(null, lambdas, goal, recorder.enough, _start(problem, start)):
             if recorder.add(stretch):
                 bar.show(recorder.count, len(lambdas), *recorder.latest())
             if callback is not None:
@@ -167,7 +168,7 @@ def _stretches(null: Null, lambdas: Vector, tol: float, enough: float, start: St
         yield from trace_any(null, lambdas, tol, enough, start)
         return
     problem = null.problem
-    unknowns, rows = np.count_nonzero(problem.scaling.gain) + problem.intercept, np.count_nonzero(problem.weights)
+    unknowns, rows = (np.count_nonzero(problem.scaling.gain) + problem.intercept, np.count_nonzero(problem.weights))
     if unknowns > rows:
         raise InputError(f"lambda = 0 has no unique solution, with {unknowns:,} unknowns and {rows:,} rows")
     if len(lambdas) > 1:

@@ -75,7 +75,7 @@ def pose(
         raise InputError(f"penalty must be a penalty object, such as bgpath.L1(), not {penalty!r}")
     X = X if isinstance(X, Design) else checks.matrix(X)
     n, d = X.shape
-    intercept, standardize = checks.flag("fit_intercept", fit_intercept), checks.flag("standardize", standardize)
+    intercept, standardize = (checks.flag("fit_intercept", fit_intercept), checks.flag("standardize", standardize))
     threads, weights = checks.threads(n_threads), _weights(sample_weight, n)
     penalty.check_size(d)
     limits = _limits(penalty_factor, lower, upper, d)

@@ -69,4 +69,6 @@ class Recorder:
         )
         start = np.concatenate(([0], sizes.cumsum()))
         coef = sp.csr_array((values, columns, start), shape=(len(lambdas), problem.design.shape[1]))
-        return Path(lambdas, coef, intercept, gap, explained, self._tol, self.stop_reason, self._family, repr(problem.penalty))
+        return Path(
+            lambdas, coef, intercept, gap, explained, self._tol, self.stop_reason, self._family, repr(problem.penalty)
+        )

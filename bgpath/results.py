@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from bgpath import checks, families
+from bgpath.archive import Storable
 from bgpath.designs.base import Design
 from bgpath.errors import InputError
 
@@ -39,7 +39,7 @@ def _predict(X: Any, coef: sp.csr_array, intercept: Reals, family: str, offset: 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Storable):
     """The model at one lambda, in the units of the user's X."""
 
     lam: float
@@ -73,7 +73,7 @@ class Solution:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path:
+class Path(Storable):
     """The models at K falling lambdas, in the units of the user's X. `path[k]` is one of them."""
 
     lambdas: Reals
@@ -131,11 +131,10 @@ class Path:
         """Predictions of shape (n, K), on the "response" or the "link" scale."""
         return _predict(X, self.coef, self.intercept, self.family, offset, scale)
 
-    def save(self, file: str | os.PathLike[str]) -> None:
-        """Write the path to exactly this file name, atomically. `bgpath.load` reads it."""
-        from bgpath.archive import save
-
-        save(self, file)
+    def check(self) -> None:
+        fields = self.lambdas, self.intercept, self.gap, self.deviance_ratio
+        if any(field.shape[0] != self.coef.shape[0] or field.dtype != np.float64 for field in fields):
+            raise ValueError("its arrays do not hold one number for each lambda")
 
     def _range(self) -> str:
         return f"from {self.lambdas[0]:.4g} to {self.lambdas[-1]:.4g}" if len(self) else "which is empty"

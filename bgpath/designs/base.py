@@ -41,6 +41,8 @@ class Design(ABC):
     shape: tuple[int, int]
     plain: Moments  # with equal weights
     has_row_numbers = False  # whether `gather` writes sparse columns
+    scan_cost = 1.0  # beside scanning a sketch in memory; the dearer, the more lambdas the solver checks at once
+    working_memory = math.inf  # bytes of gathered columns that the solver should try to stay within
 
     @abstractmethod
     def moments(self, weights: Vector, threads: int) -> Moments:

@@ -125,7 +125,7 @@ class SparseDesign(Design):
         self.check_finite()
 
     def moments(self, weights: Vector, threads: int) -> Moments:
-        out, counted = np.empty((self.shape[1], 2)), np.count_nonzero(weights)
+        out, counted = np.empty((self.shape[1], 2)), int(np.count_nonzero(weights))
 
         def survey(chunks: Iterator[slice]) -> None:
             scratch = np.empty((2, self.shape[0]))

@@ -9,14 +9,4 @@ from bgpath.penalties.logcosh import LogCosh
 from bgpath.penalties.logistic import Logistic
 from bgpath.penalties.separable import Separable
 
-__all__ = [
-    "L1",
-    "Arctan",
-    "ElasticNet",
-    "Hyperbolic",
-    "LogCosh",
-    "Logistic",
-    "Penalty",
-    "Separable",
-    "WeightedL1",
-]
+__all__ = ["L1", "Arctan", "ElasticNet", "Hyperbolic", "LogCosh", "Logistic", "Penalty", "Separable", "WeightedL1"]

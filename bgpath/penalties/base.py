@@ -71,9 +71,7 @@ def penalty_value(at: int, term: Term, coef: Vector, live: Indices) -> float:
 
 
 @virtual
-def penalty_gap(
-    at: int, term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float
-) -> tuple[float, float]:
+def penalty_gap(at: int, term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) -> tuple[float, float]:
     """A scale s <= 1 that makes `gradient` dual feasible, and the penalty's share of the duality gap there.
 
     The share is lam f(w) + lam f*(s g / lam) - s g . w, or a bound on it.

@@ -47,8 +47,7 @@ def _announce_compiling() -> None:
         tempfile.TemporaryFile(dir=folder()).close()
     except OSError:
         _logger.warning(
-            "bgpath: cannot write to %s, so every process compiles afresh. "
-            "Set NUMBA_CACHE_DIR to a writable folder.",
+            "bgpath: cannot write to %s, so every process compiles afresh. Set NUMBA_CACHE_DIR to a writable folder.",
             folder(),
         )
     else:

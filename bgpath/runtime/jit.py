@@ -86,9 +86,7 @@ def virtual(declaration: Function) -> Function:
         target, convention = _signature(declaration), context.call_conv
         function_type = convention.get_function_type(target.return_type, target.args)
         function = builder.inttoptr(values[0], function_type.as_pointer())
-        status, result = convention.call_function(
-            builder, function, target.return_type, target.args, values[1:]
-        )
+        status, result = convention.call_function(builder, function, target.return_type, target.args, values[1:])
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
         return result

@@ -33,7 +33,7 @@ def _pays(null: Null, lambdas: Vector) -> bool:
     if len(problem.free) or not lambdas[-1] < null.lambda_max < np.inf:  # the allowance needs A > 0 everywhere
         return False
     pressure = problem.penalty.pressure(null.screen.sizes) * (null.unit / lambdas[-1])
-    return 200 * max(len(lambdas), 10) * np.count_nonzero(pressure > 2) >= d * d
+    return 200 * max(len(lambdas), 10) * int(np.count_nonzero(pressure > 2)) >= d * d
 
 
 def _root(gram: Matrix, norms: Vector) -> Matrix:
@@ -85,7 +85,9 @@ def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Sta
     """`driver.trace`, through the Gram matrix for as long as that pays and can prove the tolerance."""
     problem = null.problem
     target = problem.response.loss.data[TARGET, : len(problem.weights)]
-    gram = problem.design.gram(problem.scaling, problem.weights, target, problem.threads) if _pays(null, lambdas) else None
+    gram = (
+        problem.design.gram(problem.scaling, problem.weights, target, problem.threads) if _pays(null, lambdas) else None
+    )
     if gram is not None:
         above = np.count_nonzero(lambdas >= null.lambda_max)
         yield from trace(null, lambdas[:above], tol, enough, None)

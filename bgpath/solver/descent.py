@@ -31,7 +31,9 @@ ROUNDING = 1e-14  # objectives this near, relatively, cannot be told apart
 
 
 @routine
-def _evaluate(sub: Subproblem, point: Point, step: Step, coef: Vector, live: Indices, lam: float) -> tuple[float, float]:
+def _evaluate(
+    sub: Subproblem, point: Point, step: Step, coef: Vector, live: Indices, lam: float
+) -> tuple[float, float]:
     """The loss and the objective at `coef`. The rows' state is computed from scratch, so no error builds up."""
     count = 0
     for j in live:

@@ -69,7 +69,9 @@ def trace(null: Null, lambdas: Vector, tol: float, enough: float, start: Start |
         sound, missed = _verify(screen, working, run, residuals)
         lookahead.learn(np.concatenate((variables[working.n_free :][run.coef[-1, working.n_free :] != 0], missed)))
         if sound:
-            yield Stretch(run.lambdas, variables, run.coef, run.loss, run.gap).rows(np.flatnonzero(shown[done : done + sound]))
+            yield Stretch(run.lambdas, variables, run.coef, run.loss, run.gap).rows(
+                np.flatnonzero(shown[done : done + sound])
+            )
             previous = run.lambdas[sound - 2] if sound > 1 else here if count == 1 else 0.0
             residual, last = run.duals[sound - 1], run.lambdas[sound - 1]
             here, done = last, done + sound

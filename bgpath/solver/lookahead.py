@@ -21,7 +21,7 @@ class Lookahead:
 
     def __init__(self, screen: Screen, working: WorkingSet) -> None:
         self._screen, self._working = screen, working
-        self._length = 8
+        self._length = LONGEST if screen.problem.design.scan_cost > 1 else 8
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
         self._pressure, self._span = np.empty(0), 0.0
 
@@ -31,8 +31,11 @@ class Lookahead:
         The screen's latest two residuals were divided by `last` and `previous`.
         """
         working, penalty = self._working, self._screen.problem.penalty
-        support = np.count_nonzero(working.coef)
-        budget = support + max(support // 2, len(self._screen.sizes) // 64, 400)
+        support = int(np.count_nonzero(working.coef))
+        design = self._screen.problem.design
+        n, d = design.shape
+        spare = min(design.scan_cost * max(support // 2, d // 64, 400), design.working_memory / (8 * n) - support)
+        budget = support + max(int(spare), 16)
         length = min(self._length, len(lambdas))
         while True:
             end = lambdas[length - 1]
@@ -45,7 +48,7 @@ class Lookahead:
             length = min(length - 1, max(1, round(length * max(budget / len(candidates), 0.1) ** 0.35)))
         self._length = min(length + (length if 3 * len(candidates) < 2 * budget else 1), LONGEST)
         self._pressure = pressure
-        candidates = strongest(candidates, pressure[candidates], 2 * budget)
+        candidates = strongest(candidates, pressure[candidates], budget + budget // 4)
         wanted = np.zeros(len(working.holds), bool)
         wanted[candidates] = True
         working.retain(wanted[working.variables])
@@ -62,5 +65,5 @@ class Lookahead:
 
 def strongest(which: Indices, pressure: Vector, count: int) -> Indices:
     """The `count` columns under most pressure, or all those under infinite pressure, in ascending order."""
-    count = max(count, np.count_nonzero(pressure == math.inf))
+    count = max(count, int(np.count_nonzero(pressure == math.inf)))
     return which if len(which) <= count else np.sort(which[np.argpartition(pressure, -count)[-count:]])

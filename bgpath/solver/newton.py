@@ -20,7 +20,9 @@ SPARE_ROWS = 4
 
 
 @routine
-def align(sub: Subproblem, point: Point, step: Step, factor: Factor, members: Indices, bend: Vector, lam: float) -> None:
+def align(
+    sub: Subproblem, point: Point, step: Step, factor: Factor, members: Indices, bend: Vector, lam: float
+) -> None:
     """Make the factor hold exactly `members`."""
     wanted, missing = factor.block[2], 0
     fill(wanted[: factor.size[0]], 0.0)

@@ -55,7 +55,7 @@ class Problem:
         lower = np.where(real, self.limits.lower[which] / gain, -np.inf)
         return Limits(factor, lower, np.where(real, self.limits.upper[which] / gain, np.inf))
 
-    def inward(self, highest: Matrix, lowest: Matrix, which: Indices) -> Matrix:
+    def inward(self, highest: Matrix, lowest: Matrix, which: Indices | slice) -> Matrix:
         """The size of gradients in [lowest, highest], not counting a direction that a bound of 0 forbids."""
         if self.bounded:
             highest = np.where(self.limits.upper[which] > 0, highest, 0.0)

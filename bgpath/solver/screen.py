@@ -50,9 +50,9 @@ def _age(known: Knowledge, epochs: Matrix, residuals: Matrix, drift: Matrix) -> 
             drift[e, REMAINDER] = max(drift[e, REMAINDER], remainder)
             drift[e, PREVIOUS_GROWTH], drift[e, LAST_GROWTH] = drift[e, LAST_GROWTH], growth
     for j in range(len(known.size)):
-        e = np.uint64(known.epoch[j])
+        epoch = np.uint64(known.epoch[j])
         reach = abs(known.product[j]) + known.slack[j]
-        known.size[j] = drift[e, GROWTH] * reach + drift[e, REMAINDER] * known.norm[j]
+        known.size[j] = drift[epoch, GROWTH] * reach + drift[epoch, REMAINDER] * known.norm[j]
 
 
 @kernel
@@ -80,7 +80,7 @@ class Screen:
         design, d = problem.design, problem.design.shape[1]
         distance = design.plain.spread + np.abs(design.plain.mean - problem.scaling.centre)
         norm = distance * (problem.gain * math.sqrt(design.shape[0]))
-        self._known = Knowledge(np.zeros(d, np.int64), *np.zeros((3, d)), norm, np.zeros(d))
+        self._known = Knowledge(np.zeros(d, np.int64), np.zeros(d), np.zeros(d), np.zeros(d), norm, np.zeros(d))
         self._epochs = np.empty((0, len(residual)))
         self._drift = np.zeros((1, 4))
         self._scan(np.arange(d), np.array([residual, residual]))

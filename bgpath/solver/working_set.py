@@ -91,7 +91,9 @@ class WorkingSet:
             values, rows = problem.design.buffers(int(start[-1]) * 3 // 2)
             values[:used], rows[:used] = self._columns.values[:used], self._columns.rows[:used]
         self._columns = Columns(values, rows, start, height)
-        problem.design.gather(which, problem.scaling, Columns(values, rows, start[len(self) :], height), problem.threads)
+        problem.design.gather(
+            which, problem.scaling, Columns(values, rows, start[len(self) :], height), problem.threads
+        )
         self._append(which, start)
 
     def _append(self, which: Indices, start: Indices) -> None:
@@ -155,11 +157,11 @@ class WorkingSet:
         shadowed = self._shadowed(term.floor) if term.linear and not problem.bounded else np.zeros(size, bool)
         response, table = problem.response, self._table
         sub = Subproblem(self._columns, response.loss, term, response.offset, table[NORM], shadowed, self.n_free)
-        point = Point(*table[:NORM], *rows[:4], self._curvature, self._notes)
+        point = Point._make((*table[:NORM], *rows[:4], self._curvature, self._notes))
         reals, lists = np.zeros((8 + SPARE_ROWS, size)), np.empty((3, size + 1), np.int64)
-        step = Step(*reals[:4], lists[0], lists[1], reals[8:], rows[4])
+        step = Step._make((*reals[:4], lists[0], lists[1], reals[8:], rows[4]))
         face = Face(lists[2], *reals[4:8])
-        outputs = *np.empty((2, count, size)), aligned((count, rows.shape[1]), zero=False), *np.empty((2, count))
+        outputs = (*np.empty((2, count, size)), aligned((count, rows.shape[1]), zero=False), *np.empty((2, count)))
         run, done = Run(lambdas, tolerances, *outputs), 0
 
         def advance() -> int:

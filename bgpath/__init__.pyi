@@ -1,0 +1,23 @@
+from .archive import load as load
+from .designs import prepare as prepare
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import InputError as InputError
+from .errors import NullModelWarning as NullModelWarning
+from .fitting import fit as fit
+from .fitting import fit_path as fit_path
+from .fitting import lambda_max as lambda_max
+from .penalties import L1 as L1
+from .penalties import Arctan as Arctan
+from .penalties import ElasticNet as ElasticNet
+from .penalties import Hyperbolic as Hyperbolic
+from .penalties import LogCosh as LogCosh
+from .penalties import Logistic as Logistic
+from .penalties import Penalty as Penalty
+from .penalties import Separable as Separable
+from .penalties import WeightedL1 as WeightedL1
+from .results import Path as Path
+from .results import Solution as Solution
+from .simulation import simulate as simulate
+
+__version__: str
+__all__: list[str]

@@ -1,0 +1,3 @@
+from bgpath.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,98 @@
+"""Results on disk: an .npz file of plain arrays, and a JSON header that says how they fit together.
+
+docs/format.md describes it. A change to any stored field needs a new VERSION, and a migration here.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+import bgpath
+from bgpath.errors import InputError
+from bgpath.files import FileName, atomic, read_npz
+
+VERSION = 1
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+class Storable:
+    """A public dataclass that can be saved. Its fields hold numbers, text, arrays, tuples or other such classes."""
+
+    def save(self, file: FileName) -> None:
+        """Write to exactly this file name, atomically. `bgpath.load` reads it back."""
+        arrays: dict[str, Any] = {}
+        header = {"format": "bgpath", "version": VERSION, "content": _flatten(self, "", arrays)}
+        arrays["header"] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+        with atomic(file) as stream:
+            np.savez(stream, **arrays)
+
+    def check(self) -> None:
+        """Raise ValueError if the fields, as loaded from a file, do not fit together."""
+
+
+def _flatten(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """`value` as JSON, with its arrays moved into `arrays`."""
+    prefix = name and f"{name}."
+    if isinstance(value, Storable) and dataclasses.is_dataclass(value):
+        names = (field.name for field in dataclasses.fields(value))
+        return {
+            "type": type(value).__name__,
+            "fields": {n: _flatten(getattr(value, n), prefix + n, arrays) for n in names},
+        }
+    if sp.issparse(value):
+        arrays |= {prefix + part: getattr(value, part) for part in _SPARSE_PARTS}
+        return {"type": "csr", "name": name, "shape": [int(size) for size in value.shape]}
+    if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            raise InputError(f"cannot save {name}: it holds objects that are neither numbers nor text")
+        arrays[name] = value
+        return {"type": "array", "name": name}
+    if isinstance(value, tuple):
+        return [item if type(item) is str else _flatten(item, f"{prefix}{i}", arrays) for i, item in enumerate(value)]
+    value = value.item() if isinstance(value, np.generic) else value
+    return {"type": "float", "value": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(node, list):
+        return tuple(_rebuild(item, arrays) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if node["type"] == "float":
+        return float(node["value"])
+    if node["type"] == "array":
+        return arrays[node["name"]]
+    if node["type"] == "csr":
+        parts = tuple(arrays[f"{node['name']}.{part}"] for part in _SPARSE_PARTS)
+        matrix = sp.csr_array(parts, shape=tuple(node["shape"]))
+        matrix.check_format(full_check=True)
+        return matrix
+    kind = getattr(bgpath, node["type"]) if node["type"] in bgpath.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Storable)):
+        raise ValueError(f"it holds an unknown kind of result, {node['type']!r}")
+    result = kind(**{name: _rebuild(field, arrays) for name, field in node["fields"].items()})
+    result.check()
+    return result
+
+
+def load(file: FileName) -> Any:
+    """Read a result that its `save` method wrote. Nothing in the file is executed."""
+    arrays = read_npz(file)
+    if "header" not in arrays:
+        raise InputError(f"{file} is not a bgpath result: it holds {', '.join(arrays) or 'nothing'}")
+    try:
+        header = json.loads(arrays["header"].tobytes())
+        if header["format"] != "bgpath":
+            raise ValueError("its header is not bgpath's")
+        if header["version"] > VERSION:
+            raise ValueError(f"it has format version {header['version']}, so it needs a newer bgpath")
+        return _rebuild(header["content"], arrays)
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{file} cannot be loaded: {reason}") from None
