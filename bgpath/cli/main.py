@@ -12,9 +12,8 @@ from importlib import import_module
 
 import bgpath
 from bgpath.cli import commands
+from bgpath.cli.status import BAD_INPUT, DONE, INTERRUPTED
 from bgpath.errors import InputError
-
-DONE, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
 
 
 def _parser() -> argparse.ArgumentParser:
