@@ -1,0 +1,5 @@
+"""The tests. Modules without the test_ prefix hold what several of them share."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.oracles")

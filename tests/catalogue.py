@@ -1,0 +1,97 @@
+"""Seeded problems, and an example of every penalty, option and storage for the contract tests to walk."""
+
+import inspect
+from functools import cache
+
+import numpy as np
+import scipy.sparse as sp
+
+import bgpath as bg
+from bgpath import penalties
+
+
+def regression(n, d, *, support=5, shared=0.3, density=1.0, seed=0):
+    """X and y. Columns have a common factor of variance `shared`, and their own units and means."""
+    rng = np.random.default_rng(seed)
+    X = np.sqrt(1 - shared) * rng.standard_normal((n, d)) + np.sqrt(shared) * rng.standard_normal((n, 1))
+    X = (X + rng.uniform(-2, 2, d)) * (rng.random((n, d)) < density)
+    chosen = rng.choice(d, min(support, d), replace=False)
+    y = 3 + X[:, chosen] @ (rng.uniform(1, 3, len(chosen)) * (-1) ** np.arange(len(chosen))) + rng.standard_normal(n)
+    return X * rng.uniform(0.5, 3, d), y
+
+
+def _is_penalty(kind):
+    return isinstance(kind, type) and issubclass(kind, bg.Penalty) and not inspect.isabstract(kind)
+
+
+# A penalty joins the contract tests by being exported. Its required arguments are filled in by name.
+PENALTIES = dict(inspect.getmembers(penalties, _is_penalty))
+_ARGUMENTS = {
+    "alpha": lambda d: 0.7,
+    "beta": lambda d: 1.5,
+    "l1_ratio": lambda d: 0.6,
+    "weights": lambda d: np.linspace(2, 0.5, d),
+}
+
+
+@cache
+def _own_phi():
+    return bg.Separable(lambda t: (1 + t) ** 1.5, lambda t: 1.5 * (1 + t) ** 0.5)
+
+
+def example_penalty(name, d):
+    if name == "Separable":  # compiled once for all tests
+        return _own_phi()
+    parameters = inspect.signature(PENALTIES[name]).parameters.values()
+    return PENALTIES[name](**{p.name: _ARGUMENTS[p.name](d) for p in parameters if p.default is p.empty})
+
+
+def _weights(rng, n, d):
+    return {"sample_weight": rng.uniform(0.2, 3, n) * (np.arange(n) % 7 != 3)}
+
+
+def _offset(rng, n, d):
+    return {"offset": rng.standard_normal(n)}
+
+
+def _factors(rng, n, d):
+    return {"penalty_factor": np.r_[0, np.inf, 0, rng.uniform(0.3, 3, d - 3)]}
+
+
+def _bounds(rng, n, d):
+    return {"lower": rng.choice([-np.inf, -0.2, 0], d), "upper": rng.choice([np.inf, 0.3, 0], d)}
+
+
+OPTIONS = {
+    "plain": [],
+    "no intercept": [lambda *_: {"fit_intercept": False}],
+    "unscaled": [lambda *_: {"standardize": False}],
+    "weights": [_weights],
+    "offset": [_offset],
+    "factors": [_factors],
+    "bounds": [_bounds],
+    "everything": [_weights, _offset, _factors, _bounds],
+}
+
+
+def example_options(name, n, d):
+    rng = np.random.default_rng(1)
+    return {key: value for part in OPTIONS[name] for key, value in part(rng, n, d).items()}
+
+
+def _memory_map(X, folder):
+    np.save(folder / "X.npy", X)
+    return np.load(folder / "X.npy", mmap_mode="r")
+
+
+# Each turns a float64 array, and a folder that it may write in, into something that `prepare` takes.
+STORAGES = {
+    "C order": lambda X, folder: np.ascontiguousarray(X),
+    "F order": lambda X, folder: np.asfortranarray(X),
+    "strided": lambda X, folder: np.repeat(X[::-1], 2, axis=1)[::-1, ::2],
+    "big-endian": lambda X, folder: X.astype(">f8"),
+    "memory map": _memory_map,
+    "no sketch": lambda X, folder: bg.prepare(X, memory_limit=0),
+    "CSC": lambda X, folder: sp.csc_array(X),
+    "CSR": lambda X, folder: sp.csr_matrix(X),
+}

@@ -1,0 +1,18 @@
+import hypothesis
+import pytest
+
+from tests.catalogue import regression
+
+# The same examples on every run, and no deadline, as the first one may compile.
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def wide():
+    return regression(40, 120)
+
+
+@pytest.fixture
+def narrow():
+    return regression(60, 12)
