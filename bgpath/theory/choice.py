@@ -1,0 +1,61 @@
+"""The theory's lambda: a choice that needs no cross-validation."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from bgpath import checks
+from bgpath.fitting import fit
+from bgpath.penalties import L1, Penalty
+from bgpath.results import Solution
+from bgpath.theory.inequalities import best_rho, threshold
+from bgpath.theory.model import Model
+from bgpath.theory.noise import noise_level
+
+_LASSO = L1()
+_SOLVING = ("tol", "progress", "start", "callback")  # the options that leave the problem as it is
+
+
+def theory_lambda(
+    X: Any,
+    y: ArrayLike,
+    penalty: Penalty = _LASSO,
+    *,
+    sigma: float | None = None,
+    gamma: float | None = None,
+    **options: Any,
+) -> float:
+    """The lambda that minimises the bound on the L1 error: gamma sigma sqrt(2 log d / n) / (sqrt(B (B + A)) - B).
+
+    By default sigma comes from `estimate_sigma`, and gamma is the one that gives the bounds 95% probability.
+    It takes the options of `fit_path` that define the problem. d counts the penalised columns that are not constant.
+    Penalty factors, and the columns' own scales if they are not standardised, are part of A and B. With
+    `sample_weight`, row i is taken to have the variance sigma^2 / weight_i, and n is the sum of the weights.
+    """
+    return _choose(Model(X, y, penalty, options), sigma, gamma)
+
+
+def fit_at_theory_lambda(
+    X: Any,
+    y: ArrayLike,
+    penalty: Penalty = _LASSO,
+    *,
+    sigma: float | None = None,
+    gamma: float | None = None,
+    **options: Any,
+) -> Solution:
+    """The model at `theory_lambda`, as `fit(lam="theory")` gives it. It takes the options of `fit`."""
+    model = Model(X, y, penalty, {name: value for name, value in options.items() if name not in _SOLVING})
+    return fit(model.problem.design, y, penalty, lam=_choose(model, sigma, gamma), **options)
+
+
+def _choose(model: Model, sigma: float | None, gamma: float | None) -> float:
+    if not len(model.penalised):
+        return 0.0  # every lambda gives the same model
+    rho = best_rho(*model.slope_range())
+    deviations = threshold(gamma, len(model.penalised))
+    sigma = noise_level(model) if sigma is None else checks.number("sigma", sigma)
+    return deviations * sigma / (math.sqrt(model.total_weight) * rho)

@@ -1,0 +1,53 @@
+"""A user's problem, seen as the theory's model: y = offset + intercept + X w* + Gaussian noise."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bgpath import checks, families
+from bgpath.errors import InputError
+from bgpath.families.gaussian import Gaussian
+from bgpath.penalties import Penalty
+from bgpath.posing import pose
+from bgpath.results import Reals, Solution
+from bgpath.theory.inequalities import slope_range
+
+
+class Model:
+    """Checks the arguments and reads X, once. Row i has the variance sigma^2 / sample_weight[i]."""
+
+    def __init__(self, X: Any, y: Any, penalty: Penalty, options: dict[str, Any]) -> None:
+        self.options = dict(options)
+        family = families.resolve(self.options.pop("family", "gaussian"))
+        if family.name != "gaussian":
+            raise InputError(f"the theory covers the gaussian family only, not {family.name}; use cross_validate")
+        self.problem = problem = pose(X, y, penalty, family, **self.options)
+        self.y = checks.vector("y", y)
+        offset, weights = self.options.get("offset"), self.options.get("sample_weight")
+        self._target = self.y if offset is None else self.y - checks.vector("offset", offset)
+        self.rows = int(np.count_nonzero(problem.weights))
+        self.total_weight = self.rows if weights is None else float(checks.vector("sample_weight", weights).sum())
+        self.penalised = np.flatnonzero(problem.gain)
+        self.spread = 0.0 if problem.response.constant else math.sqrt(self._mean_square(problem.response.shift))
+
+    def _mean_square(self, prediction: Reals | float) -> float:
+        weights = self.problem.weights
+        return float(weights @ np.where(weights > 0, self._target - prediction, 0.0) ** 2)
+
+    def mean_square(self, solution: Solution, X: Any) -> float:
+        """Of a solution's residuals. Its deviance ratio would lose the digits of a close fit."""
+        return self._mean_square(solution.predict(X))
+
+    def slope_range(self) -> tuple[float, float]:
+        """A and B over the penalised columns, with their factors, as they would be at norm sqrt(n)."""
+        problem, which = self.problem, self.penalised
+        scale = problem.limits.factor[which]
+        if not self.options.get("standardize", True):
+            standardised = pose(
+                problem.design, self.y, problem.penalty, Gaussian(), **self.options | {"standardize": True}
+            )
+            scale = scale * standardised.scaling.gain[which]
+        return slope_range(problem.penalty, problem.design.shape[1], which, scale)

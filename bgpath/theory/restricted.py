@@ -1,0 +1,75 @@
+"""An interval for the restricted eigenvalue, whose exact value is intractable.
+
+kappa(s, c) is the least |Z delta| / (sqrt(n) |delta_J|) over sets J of at most s columns and vectors delta in the
+cone |delta outside J|_1 <= c |delta_J|_1.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bgpath import checks
+from bgpath.results import Reals
+from bgpath.theory.spectrum import closest_pair, rounding, smallest_eigenvalue
+from bgpath.theory.standardised import Standardised
+from bgpath.theory.witness import Search
+
+MAX_WORK = 1e12  # products spent on comparing every pair of columns: about a minute
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KappaInterval:
+    """`lower <= kappa(s, c) <= upper`. Only bounds computed from `lower`, the certified end, are guarantees."""
+
+    s: int
+    c: float
+    lower: float
+    upper: float
+    certificate: str | None  # of `lower`: "eigenvalue", "coherence", or None if it is 0
+    witness: Reals  # in the cone, in standardised units, with the ratio `upper`; J holds its s largest entries
+
+    def __repr__(self) -> str:
+        lower = f"certified by {self.certificate}" if self.certificate else "nothing above it is certified"
+        return (
+            f"kappa({self.s}, {self.c:.4g}) is between {self.lower:.4g} ({lower}) "
+            f"and {self.upper:.4g} (the least found by a search, so optimistic)"
+        )
+
+
+def kappa_interval(
+    X: Any, s: int, c: float, *, fit_intercept: bool = True, n_threads: int | None = None
+) -> KappaInterval:
+    """Bracket the restricted eigenvalue kappa(s, c) of the standardised X.
+
+    The lower end's square is the better of two certificates: the smallest eigenvalue of X'X / n (for up to 2000
+    columns), and 1 - (1 + 2c) s mu, where mu is the largest correlation between columns. On most designs with more
+    columns than rows, neither is positive. The upper end is the ratio at a vector that a local search found.
+    """
+    s, c = checks.count("s", s), checks.number("c", c, closed=True)
+    return bracket(Standardised(X, fit_intercept, n_threads), s, c)
+
+
+def bracket(Z: Standardised, s: int, c: float) -> KappaInterval:
+    s = checks.count("s", s, 1, Z.d)
+    squares: dict[str | None, float] = {None: 0.0}
+    search = Search(Z, s, c)
+    if smallest := smallest_eigenvalue(Z):
+        squares["eigenvalue"], vector = smallest
+        search.descend(vector)
+
+    spread = (1 + 2 * c) * s
+    pair, complete = closest_pair(Z, (1 - max(squares.values())) / spread, MAX_WORK)
+    if complete:
+        squares["coherence"] = 1 - spread * (pair.correlation + rounding(Z))
+    twins = np.zeros(Z.d)
+    twins[pair.second] = -np.copysign(1, Z.columns(np.array([pair.first]))[0] @ Z.columns(np.array([pair.second]))[0])
+    twins[pair.first] = 1
+    search.offer(twins)
+    search.descend(search.cancelling(pair.first))
+
+    certificate = max(squares, key=squares.__getitem__)
+    return KappaInterval(s, c, math.sqrt(squares[certificate]), search.ratio, certificate, search.witness)

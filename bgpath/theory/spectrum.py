@@ -1,0 +1,91 @@
+"""What a design's correlation matrix Z'Z / n says: its extreme eigenvalues, and its largest entry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from bgpath.results import Reals
+from bgpath.theory.standardised import Standardised
+
+MAX_SIDE = 2000  # of a square matrix that is formed and decomposed
+_TOL = 1e-6
+_STRIP = 1 << 21  # values held at once, of columns or of their correlations
+
+
+class Pair(NamedTuple):
+    """Two columns and the size of their correlation."""
+
+    correlation: float
+    first: int
+    second: int
+
+
+def phi_max(X: Any, *, fit_intercept: bool = True, n_threads: int | None = None) -> float:
+    """The largest eigenvalue of X'X / n after standardising, to a relative 1e-6. Nothing d x d is formed."""
+    return largest_eigenvalue(Standardised(X, fit_intercept, n_threads))
+
+
+def largest_eigenvalue(Z: Standardised) -> float:
+    """Z Z' has the same one as Z'Z. Forming it for a few rows saves Lanczos' many passes over X."""
+    n = Z.n
+    if n == 1:
+        return float(len(Z.usable))
+    outer = Z.sum(lambda block: block.T @ block) if n <= min(Z.d, MAX_SIDE) and not Z.design.has_row_numbers else None
+
+    def apply(vector: Reals) -> Reals:
+        centred = Z.centre(vector)
+        return Z.centre(Z.sum(lambda block: (block @ centred) @ block) if outer is None else outer @ centred) / n
+
+    start = np.random.default_rng(0).standard_normal(n)
+    found = eigsh(LinearOperator((n, n), apply, dtype=float), 1, which="LA", v0=start, tol=_TOL)[0]
+    return max(float(found[0]), 1.0)  # the diagonal is 1
+
+
+def _strips(Z: Standardised) -> Iterator[tuple[int, Reals]]:
+    """The upper triangle of Z'Z / n over the usable columns, some rows at a time, with the first one's number."""
+    height = min(max(_STRIP // max(Z.n, len(Z.usable)), 4), 128)
+    for first in range(0, len(Z.usable), height):
+        yield first, Z.correlations(Z.columns(Z.usable[first : first + height]), Z.usable[first:])
+
+
+def rounding(Z: Standardised) -> float:
+    """The most that a computed correlation is off by."""
+    return (Z.n + 8) * 2.0**-52
+
+
+def smallest_eigenvalue(Z: Standardised) -> tuple[float, Reals] | None:
+    """A lower bound on it, and its vector; None if it must be 0 or the matrix is too large.
+
+    Lanczos' estimate lies above the true value, and so would certify nothing.
+    """
+    size = len(Z.usable)
+    if size > min(Z.n - Z.centred, MAX_SIDE):
+        return None
+    gram, vector = np.zeros((size, size)), np.zeros(Z.d)
+    for first, strip in _strips(Z):
+        gram[first : first + len(strip), first:] = strip
+    values, vectors = eigh(gram, lower=False, subset_by_index=(0, 0), overwrite_a=True)
+    vector[Z.usable] = vectors[:, 0]
+    return float(values[0]) - 2 * size * rounding(Z), vector
+
+
+def closest_pair(Z: Standardised, enough: float, max_work: float) -> tuple[Pair, bool]:
+    """The most correlated pair, and whether all were seen.
+
+    The search stops once it finds a correlation of `enough`, or at once if it would take over `max_work` products.
+    """
+    best, count = Pair(0.0, int(Z.usable[0]), int(Z.usable[-1])), len(Z.usable)
+    affordable = count * float(Z.design.lengths(Z.usable, Z.scaling.centre).sum()) / 2 <= max_work
+    for first, strip in _strips(Z):
+        np.fill_diagonal(np.abs(strip, out=strip), 0)
+        row, column = np.unravel_index(strip.argmax(), strip.shape)
+        best = max(best, Pair(float(strip[row, column]), int(Z.usable[first + row]), int(Z.usable[first + column])),
+                   key=lambda pair: pair.correlation)  # fmt: skip
+        if first + len(strip) < count and (best.correlation >= enough or not affordable):
+            return best, False
+    return best, True

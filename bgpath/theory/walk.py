@@ -1,0 +1,28 @@
+"""Follow a lasso path only as far as it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from bgpath.fitting import fit_path
+from bgpath.results import Solution
+
+
+class _Arrived(Exception):
+    pass
+
+
+def walk_until(arrived: Callable[[Solution], bool], X: Any, y: Any, **options: Any) -> list[Solution]:
+    """The first solution that has `arrived`, or else the path's last, after the one before it if there is one."""
+    latest: list[Solution] = []
+
+    def visit(solution: Solution) -> None:
+        latest[:] = *latest[-1:], solution
+        if arrived(solution):
+            raise _Arrived
+
+    with suppress(_Arrived):
+        fit_path(X, y, callback=visit, progress=False, **options)
+    return latest
