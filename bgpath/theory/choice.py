@@ -53,9 +53,10 @@ def fit_at_theory_lambda(
 
 
 def _choose(model: Model, sigma: float | None, gamma: float | None) -> float:
+    sigma = None if sigma is None else checks.number("sigma", sigma)
     if not len(model.penalised):
         return 0.0  # every lambda gives the same model
     rho = best_rho(*model.slope_range())
     deviations = threshold(gamma, len(model.penalised))
-    sigma = noise_level(model) if sigma is None else checks.number("sigma", sigma)
+    sigma = noise_level(model) if sigma is None else sigma
     return deviations * sigma / (math.sqrt(model.total_weight) * rho)

@@ -42,12 +42,20 @@ def estimate_sigma(X: Any, y: ArrayLike, *, refit: bool = True, **options: Any) 
 def noise_level(model: Model, refit: bool = True) -> float:
     if model.spread == 0:
         return 0.0
+    _spare_rows(model, len(model.problem.free))
     size, solution = _scaled_lasso(model)
     if refit:
         size = _refitted(model, solution)
     if size < QUIETEST * model.spread:
         raise InputError(f"X fits y to within {QUIETEST:g} of its spread, which leaves no noise to estimate sigma from")
     return size * math.sqrt(model.total_weight / model.rows)
+
+
+def _spare_rows(model: Model, columns: int) -> int:
+    spare = model.rows - columns - model.problem.intercept
+    if spare < 1:
+        raise InputError(f"sigma cannot be estimated from {model.rows} rows, as the fit uses them all up")
+    return spare
 
 
 def _scaled_lasso(model: Model) -> tuple[float, Solution]:
@@ -82,9 +90,7 @@ def _refitted(model: Model, solution: Solution) -> float:
     """The root mean square residual of least squares on the solution's columns, allowing for their number."""
     problem = model.problem
     columns = np.union1d(solution.support, problem.free)
-    spare = model.rows - len(columns) - problem.intercept
-    if spare < 1:
-        raise InputError(f"sigma cannot be estimated from {model.rows} rows, as the fit uses them all up")
+    spare = _spare_rows(model, len(columns))
     if not len(columns):
         return math.sqrt(model.mean_square(solution, problem.design) * model.rows / spare)
     X = problem.design.take(columns)

@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bgpath import checks
 from bgpath.results import Reals
-from bgpath.theory.spectrum import closest_pair, rounding, smallest_eigenvalue
+from bgpath.theory.spectrum import coherences, rounding, smallest_eigenvalue
 from bgpath.theory.standardised import Standardised
 from bgpath.theory.witness import Search
 
+STARTS = 8  # the most correlated columns, from which the search sets out
 MAX_WORK = 1e12  # products spent on comparing every pair of columns: about a minute
 
 
@@ -56,20 +58,17 @@ def kappa_interval(
 def bracket(Z: Standardised, s: int, c: float) -> KappaInterval:
     s = checks.count("s", s, 1, Z.d)
     squares: dict[str | None, float] = {None: 0.0}
-    search = Search(Z, s, c)
+    starts = []
     if smallest := smallest_eigenvalue(Z):
         squares["eigenvalue"], vector = smallest
-        search.descend(vector)
-
+        starts.append(vector)
     spread = (1 + 2 * c) * s
-    pair, complete = closest_pair(Z, (1 - max(squares.values())) / spread, MAX_WORK)
+    largest, complete = coherences(Z, (1 - max(squares.values())) / spread, MAX_WORK)
     if complete:
-        squares["coherence"] = 1 - spread * (pair.correlation + rounding(Z))
-    twins = np.zeros(Z.d)
-    twins[pair.second] = -np.copysign(1, Z.columns(np.array([pair.first]))[0] @ Z.columns(np.array([pair.second]))[0])
-    twins[pair.first] = 1
-    search.offer(twins)
-    search.descend(search.cancelling(pair.first))
-
+        squares["coherence"] = 1 - spread * (largest.max() + rounding(Z))
     certificate = max(squares, key=squares.__getitem__)
+
+    search = Search(Z, s, c)
+    suspects = Z.usable[np.argsort(-largest, kind="stable")[:STARTS]]
+    search.run(chain(starts, map(search.cancelling, suspects)))
     return KappaInterval(s, c, math.sqrt(squares[certificate]), search.ratio, certificate, search.witness)

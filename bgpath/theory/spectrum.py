@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -15,14 +15,6 @@ from bgpath.theory.standardised import Standardised
 MAX_SIDE = 2000  # of a square matrix that is formed and decomposed
 _TOL = 1e-6
 _STRIP = 1 << 21  # values held at once, of columns or of their correlations
-
-
-class Pair(NamedTuple):
-    """Two columns and the size of their correlation."""
-
-    correlation: float
-    first: int
-    second: int
 
 
 def phi_max(X: Any, *, fit_intercept: bool = True, n_threads: int | None = None) -> float:
@@ -74,18 +66,19 @@ def smallest_eigenvalue(Z: Standardised) -> tuple[float, Reals] | None:
     return float(values[0]) - 2 * size * rounding(Z), vector
 
 
-def closest_pair(Z: Standardised, enough: float, max_work: float) -> tuple[Pair, bool]:
-    """The most correlated pair, and whether all were seen.
+def coherences(Z: Standardised, enough: float, max_work: float) -> tuple[Reals, bool]:
+    """Each usable column's largest correlation with another, and whether every pair was seen.
 
-    The search stops once it finds a correlation of `enough`, or at once if it would take over `max_work` products.
+    The scan stops once it meets a correlation of `enough`, or at once if it would take over `max_work` products.
     """
-    best, count = Pair(0.0, int(Z.usable[0]), int(Z.usable[-1])), len(Z.usable)
+    count = len(Z.usable)
+    largest = np.zeros(count)
     affordable = count * float(Z.design.lengths(Z.usable, Z.scaling.centre).sum()) / 2 <= max_work
     for first, strip in _strips(Z):
         np.fill_diagonal(np.abs(strip, out=strip), 0)
-        row, column = np.unravel_index(strip.argmax(), strip.shape)
-        best = max(best, Pair(float(strip[row, column]), int(Z.usable[first + row]), int(Z.usable[first + column])),
-                   key=lambda pair: pair.correlation)  # fmt: skip
-        if first + len(strip) < count and (best.correlation >= enough or not affordable):
-            return best, False
-    return best, True
+        rows = slice(first, first + len(strip))
+        largest[first:] = np.maximum(largest[first:], strip.max(axis=0))
+        largest[rows] = np.maximum(largest[rows], strip.max(axis=1))
+        if rows.stop < count and (largest.max() >= enough or not affordable):
+            return largest, False
+    return largest, True

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Search:
         tail[head] = 0
         return vector - tail, tail
 
-    def offer(self, vector: Reals) -> float:
+    def _offer(self, vector: Reals) -> float:
         """Give the vector's tail the best length that the cone allows, keep it if it wins, and return its ratio."""
         top, tail = self._split(vector, self._head(vector))
         image, tail_image = self._Z.times(top), self._Z.times(tail)
@@ -86,19 +87,24 @@ class Search:
         moved = entries - along / max(image @ image / Z.n, 0.25)
         return head, moved / np.linalg.norm(moved)
 
-    def descend(self, start: Reals) -> None:
-        """Improve on a vector, which need not be in the cone, for as long as that pays."""
-        self.offer(start)
-        head, last = self._head(start), math.inf
-        entries = start[head]
-        for _ in range(ROUNDS):
+    def _round(self, head: Places, entries: Reals) -> tuple[float, Places, Reals]:
+        """The ratio that a head achieves, and the next head to try."""
+        vector, lam = self._with_best_tail(head, entries)
+        return self._offer(vector), *self._moved_head(vector, lam)
+
+    def run(self, starts: Iterable[Reals]) -> None:
+        """Take one round from the head of each start, and then go on from the best for as long as that pays."""
+        best: tuple[float, Places, Reals] = math.inf, np.empty(0, np.int64), np.empty(0)
+        for start in starts:
+            self._offer(start)
+            head = self._head(start)
+            best = min(best, self._round(head, start[head]), key=lambda outcome: outcome[0])
             if self.ratio < NEGLIGIBLE:
                 return
-            vector, lam = self._with_best_tail(head, entries)
-            ratio = self.offer(vector)
-            if ratio > _PROGRESS * last:
+        for _ in range(ROUNDS):
+            last, best = best[0], self._round(*best[1:])
+            if best[0] > _PROGRESS * last or self.ratio < NEGLIGIBLE:
                 return
-            (head, entries), last = self._moved_head(vector, lam), ratio
 
     def cancelling(self, first: int) -> Reals:
         """A flat head that starts at one column and adds whichever most cancels the sum so far."""
