@@ -14,16 +14,18 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from bgpath import checks
+from bgpath.designs import prepare
 from bgpath.errors import InputError
 from bgpath.fitting import fit
 from bgpath.penalties import L1
 from bgpath.results import Solution
 from bgpath.theory.model import Model
+from bgpath.theory.standardised import Places
 from bgpath.theory.walk import walk_until
 
 QUIETEST = 1e-4  # the least sigma that can be told from 0, as a share of the spread of y
 _TOL = 1e-10  # a hundredth of the quietest noise's share of the objective
-_STEP = 0.85  # between the sigmas tried on the way down
+_STEP = 0.9  # between the sigmas tried on the way down
 
 
 def estimate_sigma(X: Any, y: ArrayLike, *, refit: bool = True, **options: Any) -> float:
@@ -42,10 +44,13 @@ def estimate_sigma(X: Any, y: ArrayLike, *, refit: bool = True, **options: Any) 
 def noise_level(model: Model, refit: bool = True) -> float:
     if model.spread == 0:
         return 0.0
-    _spare_rows(model, len(model.problem.free))
-    size, solution = _scaled_lasso(model)
+    problem = model.problem
+    _spare_rows(model, len(problem.free))
+    size, support = _scaled_lasso(model)
     if refit:
-        size = _refitted(model, solution)
+        columns = np.union1d(support, problem.free)
+        share = model.rows / _spare_rows(model, len(columns))
+        size = math.sqrt(share * _Lasso(model, columns).at(0)[0]) if len(columns) else math.sqrt(share) * model.spread
     if size < QUIETEST * model.spread:
         raise InputError(f"X fits y to within {QUIETEST:g} of its spread, which leaves no noise to estimate sigma from")
     return size * math.sqrt(model.total_weight / model.rows)
@@ -58,43 +63,43 @@ def _spare_rows(model: Model, columns: int) -> int:
     return spare
 
 
-def _scaled_lasso(model: Model) -> tuple[float, Solution]:
-    """The root mean square residual at the fixed point, or 0 if there is none; and the fit there."""
-    design, y = model.problem.design, model.y
+class _Lasso:
+    """The model's standardised lasso, on all columns or on a copy of a few."""
+
+    def __init__(self, model: Model, columns: Places | None = None) -> None:
+        design = model.problem.design
+        self._model, self.X = model, design if columns is None else prepare(design.take(columns))
+        factor, lower, upper = (limit if columns is None else limit[columns] for limit in model.problem.limits)
+        # Only which columns are free or excluded carries over: the noise presses equally on all the others.
+        limits = {"penalty_factor": np.where(np.isinf(factor), factor, np.sign(factor)), "lower": lower, "upper": upper}
+        self.options: dict[str, Any] = model.options | limits | {"standardize": True, "tol": _TOL}
+
+    def at(self, lam: float) -> tuple[float, Places]:
+        """The mean square residual, and the support."""
+        solution = fit(self.X, self._model.y, lam=lam, progress=False, **self.options)
+        return self._model.mean_square(solution, self.X), solution.support
+
+
+def _scaled_lasso(model: Model) -> tuple[float, Places]:
+    """The root mean square residual at the fixed point, or 0 if there is none; and the support there."""
     level = math.sqrt(2 * math.log(max(len(model.penalised), 2)) / model.rows)
-    # Only which columns are free or excluded carries over: the noise presses equally on all the others.
-    factor = model.problem.limits.factor
-    factor = np.where(np.isinf(factor), factor, np.sign(factor))
-    options: dict[str, Any] = model.options | {"penalty_factor": factor, "standardize": True, "tol": _TOL}
+    whole = _Lasso(model)
 
-    def excess(solution: Solution) -> float:
-        return model.mean_square(solution, design) - (solution.lam / level) ** 2
+    def passed(solution: Solution) -> bool:
+        return model.mean_square(solution, whole.X) >= (solution.lam / level) ** 2
 
-    sizes = model.spread * _STEP ** np.arange(-1, math.log(QUIETEST, _STEP) + 1)
-    above, below = walk_until(lambda solution: excess(solution) >= 0, design, y, lambdas=level * sizes, **options)
-    if excess(below) < 0:
-        return 0.0, below
-    known = {above.lam**2: above, below.lam**2: below}
+    sizes = model.spread * _STEP ** np.arange(-0.5, math.log(QUIETEST, _STEP) + 1)
+    above, below = walk_until(passed, whole.X, model.y, lambdas=level * sizes, **whole.options)
+    if not passed(below):
+        return 0.0, below.support
+    columns = np.union1d(np.union1d(above.support, below.support), model.problem.free)
+    if len(columns) == len(model.problem.free):
+        return math.sqrt(model.mean_square(below, whole.X)), below.support
 
-    def solve(square: float) -> Solution:
-        if square not in known:
-            known[square] = fit(design, y, lam=math.sqrt(square), start=below, progress=False, **options)
-        return known[square]
-
-    # While the support stays the same, the excess is linear in lambda squared, so the first secant is usually exact.
-    square = brentq(lambda square: excess(solve(square)), *known, xtol=1e-7 * below.lam**2)
-    return math.sqrt(square) / level, solve(square)
-
-
-def _refitted(model: Model, solution: Solution) -> float:
-    """The root mean square residual of least squares on the solution's columns, allowing for their number."""
-    problem = model.problem
-    columns = np.union1d(solution.support, problem.free)
-    spare = _spare_rows(model, len(columns))
-    if not len(columns):
-        return math.sqrt(model.mean_square(solution, problem.design) * model.rows / spare)
-    X = problem.design.take(columns)
-    limits = {"penalty_factor": None, "lower": problem.limits.lower[columns], "upper": problem.limits.upper[columns]}
-    options: dict[str, Any] = model.options | limits | {"standardize": True, "tol": _TOL}
-    plain = fit(X, model.y, lam=0, progress=False, **options)
-    return math.sqrt(model.mean_square(plain, X) * model.rows / spare)
+    # The step is so short that the columns in use at its ends serve for the rest of the search, which spares X.
+    # While the support stays the same, the equation is linear in the variance, so a secant soon solves it exactly.
+    few = _Lasso(model, columns)
+    # The bracket is widened so that rounding cannot turn the sign at an end.
+    low, high = _STEP * (below.lam / level) ** 2, (above.lam / level) ** 2 / _STEP
+    variance = brentq(lambda trial: few.at(level * math.sqrt(trial))[0] - trial, low, high, xtol=1e-8 * low)
+    return math.sqrt(variance), columns[few.at(level * math.sqrt(variance))[1]]
