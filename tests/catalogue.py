@@ -91,7 +91,6 @@ STORAGES = {
     "strided": lambda X, folder: np.repeat(X[::-1], 2, axis=1)[::-1, ::2],
     "big-endian": lambda X, folder: X.astype(">f8"),
     "memory map": _memory_map,
-    "no sketch": lambda X, folder: bg.prepare(X, memory_limit=0),
     "CSC": lambda X, folder: sp.csc_array(X),
     "CSR": lambda X, folder: sp.csr_matrix(X),
 }

@@ -1,5 +1,7 @@
 import hypothesis
+import numpy as np
 import pytest
+import scipy.sparse as sp
 
 from tests.catalogue import regression
 
@@ -16,3 +18,8 @@ def wide():
 @pytest.fixture
 def narrow():
     return regression(60, 12)
+
+
+@pytest.fixture(params=[np.asarray, sp.csc_array], ids=["dense", "sparse"])
+def store(request):
+    return request.param

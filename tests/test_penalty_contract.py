@@ -35,11 +35,10 @@ def test_slopes_bracket_every_secant(penalty):
         assert np.all(secants <= greatest + 1e-6)
 
 
-@pytest.mark.parametrize("storage", [np.asarray, sp.csc_array], ids=["dense", "sparse"])
 @pytest.mark.parametrize("options", OPTIONS)
-def test_every_gap_can_be_rechecked(penalty, options, storage):
-    X, y = regression(N, D, density=0.2 if storage is sp.csc_array else 1)
-    certified_path(storage(X), y, penalty, every=4, **example_options(options, N, D))
+def test_every_gap_can_be_rechecked(penalty, options, store):
+    X, y = regression(N, D, density=0.2 if store is sp.csc_array else 1)
+    certified_path(store(X), y, penalty, every=4, **example_options(options, N, D))
 
 
 @pytest.mark.parametrize("options", OPTIONS)
