@@ -43,7 +43,7 @@ def test_ridge_has_its_closed_form(store, shape):
 
 def test_the_lasso_path_matches_scikit_learn(wide):
     path = bg.fit_path(*wide, fit_intercept=False, standardize=False, n_lambdas=20, tol=1e-13)
-    lambdas, coef, _ = lasso_path(*wide, alphas=path.lambdas, tol=1e-13, max_iter=10**6)
+    coef = lasso_path(*wide, alphas=path.lambdas, tol=1e-13, max_iter=10**6)[1]
     np.testing.assert_allclose(path.coef.toarray(), coef.T, atol=1e-7)
 
 

@@ -1,0 +1,179 @@
+"""The kernel cache, threads, forks and Ctrl-C. Cold starts compile one tiny kernel, not the solver."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bgpath as bg
+from tests.catalogue import regression
+from tests.oracles import assert_same_path
+
+PACKAGE = Path(bg.__file__).parent
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def launch(program, *arguments, folder=PACKAGE.parent, **environment):
+    command = [sys.executable, "-B", "-c", program, *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=folder, env=os.environ | environment, **pipes)
+
+
+def finish(process, timeout=300):
+    try:
+        output, messages = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert process.returncode == 0, messages
+    return output.strip(), messages
+
+
+CALLEE = """
+from bgpath.runtime.jit import routine
+
+@routine
+def doubled(x):
+    return 2 * x
+"""
+CALLER = """
+from bgpath.callee import doubled
+from bgpath.runtime.jit import kernel
+
+@kernel
+def probe(x):
+    return doubled(x[0])
+"""
+PROBE = """
+import sys, numpy
+from bgpath.caller import probe
+print(*(float(probe(numpy.full(1, 1.5).astype(dtype))) for dtype in sys.argv[1:]))
+"""
+
+
+@pytest.fixture
+def probe(tmp_path):
+    """Starts a process that runs the tiny kernel, in a copy of the package with a cache of its own."""
+    shutil.copytree(PACKAGE, tmp_path / "bgpath", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "bgpath/callee.py").write_text(CALLEE)
+    (tmp_path / "bgpath/caller.py").write_text(CALLER)
+    return lambda *dtypes: launch(PROBE, *dtypes, folder=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+
+
+def test_kernels_compile_once_and_again_after_an_edit_to_a_callee(probe, tmp_path):
+    output, messages = finish(probe("f8", "i8"))
+    assert (output, messages.count("compiling once")) == ("3.0 2.0", 1)
+    assert finish(probe("f8", "i8")) == ("3.0 2.0", "")
+    (tmp_path / "bgpath/callee.py").write_text(CALLEE.replace("2", "4"))
+    assert finish(probe("f8"))[0] == "6.0"
+
+
+def test_no_writable_cache_folder(probe, tmp_path):
+    (tmp_path / "cache").write_text("a file, in which not even root can make a folder")
+    output, messages = finish(probe("f8", "i8"))
+    assert output == "3.0 2.0"
+    assert len(messages.splitlines()) == 1
+    assert "NUMBA_CACHE_DIR" in messages
+
+
+def test_many_jobs_on_an_empty_cache(probe):
+    dtypes, answers = ["f8", "i8", "f4", "u1", "i2"], ["3.0", "2.0", "3.0", "2.0", "2.0"]
+    jobs = [probe(dtype) for dtype in dtypes]
+    assert [finish(job)[0] for job in jobs] == answers
+    assert finish(probe(*dtypes)) == (" ".join(answers), "")
+
+
+FITS = """
+import scipy.sparse, bgpath
+X, y, _ = bgpath.simulate(30, 50)
+for stored in (X, scipy.sparse.csc_array(X)):
+    bgpath.fit_path(stored, y, bgpath.Logistic(2))
+"""
+COUNTED = f"""
+import sys
+from numba.core import event
+with event.install_recorder("numba:compile") as compilations:
+    exec({FITS!r})
+print(len(compilations.buffer), *{{"sklearn", "pandas", "polars", "matplotlib", "tqdm"}} & set(sys.modules))
+"""
+
+
+def test_a_second_process_compiles_nothing_and_imports_no_extras():
+    exec(FITS, {})
+    assert finish(launch(COUNTED)) == ("0", "")
+
+
+def test_importing_loads_no_numba():
+    assert finish(launch("import sys, bgpath; print('numba' in sys.modules)"))[0] == "False"
+
+
+FORKS = """
+import multiprocessing, bgpath
+
+def fit(shape):
+    X, y, _ = bgpath.simulate(*shape)
+    return bgpath.fit_path(X, y, n_lambdas=10, n_threads=2).coef.toarray()
+
+shapes = [(300, 8000), (3000, 20)]
+before = list(map(fit, shapes))
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    forked = pool.map(fit, shapes)
+print(max(abs(a - b).max() for a, b in zip(before * 2, forked + list(map(fit, shapes)))))
+"""
+
+
+@posix
+def test_a_fit_then_a_fork_then_a_fit():
+    assert float(finish(launch(FORKS))[0]) < 1e-9
+
+
+@pytest.fixture(scope="module", params=[(300, 8000), (5000, 40)], ids=["wide", "tall"])
+def large(request):
+    return regression(*request.param, density=0.3)
+
+
+def test_fits_on_several_python_threads_share_a_design(large, store):
+    X, y = large
+    design = bg.prepare(store(X))
+
+    def fit(alpha):
+        return bg.fit_path(design, y, bg.Logistic(alpha), n_lambdas=10, lambda_min_ratio=0.05, n_threads=2)
+
+    with ThreadPoolExecutor(4) as pool:
+        paths = list(pool.map(fit, range(1, 7)))
+    for alpha, path in enumerate(paths, 1):
+        assert_same_path(path, fit(alpha))
+
+
+def test_any_thread_count(large, store):
+    X, y = large
+    one, *others = (bg.fit_path(store(X), y, n_lambdas=10, n_threads=count) for count in (1, 2, 7))
+    for path in others:
+        assert_same_path(path, one)
+
+
+ENDLESS = """
+import signal, numpy, bgpath
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X, y, _ = bgpath.simulate(800, 2000, 500)
+design = bgpath.prepare(X)
+before = bgpath.fit(design, y, lam=0.1).coef
+try:
+    grid = numpy.geomspace(0.01, 1e-6, 10**5)
+    bgpath.fit_path(design, y, lambdas=grid, callback=lambda found: found.lam == grid[0] and print("busy", flush=True))
+except KeyboardInterrupt:
+    print(abs(bgpath.fit(design, y, lam=0.1).coef - before).max())
+"""
+
+
+@posix
+def test_ctrl_c_ends_a_fit_and_leaves_the_process_sound():
+    process = launch(ENDLESS)
+    assert process.stdout.readline() == "busy\n"
+    process.send_signal(signal.SIGINT)
+    assert np.isclose(float(finish(process, timeout=30)[0]), 0)
