@@ -3,6 +3,7 @@
 import inspect
 from functools import cache
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
@@ -91,6 +92,9 @@ STORAGES = {
     "strided": lambda X, folder: np.repeat(X[::-1], 2, axis=1)[::-1, ::2],
     "big-endian": lambda X, folder: X.astype(">f8"),
     "memory map": _memory_map,
+    "streamed from disk": lambda X, folder: bg.prepare(_memory_map(np.ascontiguousarray(X), folder), memory_limit=0),
+    "Dask": lambda X, folder: bg.prepare(da.from_array(X, chunks=(-1, 15))),
+    "no sketch": lambda X, folder: bg.prepare(X, memory_limit=0),
     "CSC": lambda X, folder: sp.csc_array(X),
     "CSR": lambda X, folder: sp.csr_matrix(X),
 }

@@ -2,25 +2,83 @@
 
 from __future__ import annotations
 
+import mmap
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from bgpath import checks
 from bgpath.designs.base import Design
-from bgpath.designs.dense import DenseDesign
+from bgpath.designs.dense import DenseDesign, is_row_major
+from bgpath.designs.narrow import NarrowDesign
+from bgpath.designs.packed import PackedDesign
+from bgpath.designs.plink import Plink
 from bgpath.designs.sparse import SparseDesign
+from bgpath.designs.streamed import StreamedDesign
+from bgpath.errors import InputError
+
+DEFAULT_LIMIT = 2 * 10**9  # bytes, for an X that is on disk or on a cluster
 
 
 def prepare(X: Any, memory_limit: int | None = None, *, n_threads: int | None = None) -> Design:
     """Read X once, so that any number of fits can share the work. Pass the result as their X.
 
-    `memory_limit` caps, in bytes, the sketch kept of a dense X. By default that is 2/9 of X's own size, or
-    32 MiB if larger. X is not copied, and must not change while the design is in use.
+    X is not copied, and must not change while the design is in use.
+
+    For an array in memory, `memory_limit` caps the bytes of the sketch kept of it. By default that is 2/9 of
+    X's own size, or 32 MiB if larger. For a memory map, a `Plink` file set or a Dask array, it is what the sketch
+    and a fit's working columns should stay within together: by default, 2 GB. The model's own columns are
+    always held, at 8 bytes a row.
     """
     if isinstance(X, Design):
         return X
-    X, threads = checks.matrix(X), checks.threads(n_threads)
+    threads = checks.threads(n_threads)
     if memory_limit is not None:
         memory_limit = checks.count("memory_limit", memory_limit, least=0)
-    return SparseDesign(X, threads) if sp.issparse(X) else DenseDesign(X, memory_limit, threads)
+    limit = DEFAULT_LIMIT if memory_limit is None else memory_limit
+    design: Design
+    if isinstance(X, Plink):
+        design = _distant(PackedDesign(X, threads), limit)
+    elif hasattr(X, "__dask_graph__"):
+        from bgpath.designs.cluster import ClusterDesign
+
+        design = _distant(ClusterDesign(_checked_lazily(X), _in_memory, None), limit)
+    elif _is_mapped(X := checks.matrix(X)) and X.nbytes > limit:
+        design = _distant(_on_disk(X, limit, threads), limit)
+    else:
+        design = _in_memory(X, memory_limit, threads)
+    design.check_finite()
+    return design
+
+
+def _is_mapped(X: Any) -> bool:
+    while X is not None and not isinstance(X, mmap.mmap):
+        X = getattr(X, "base", None)
+    return X is not None
+
+
+def _checked_lazily(X: Any) -> Any:
+    if not hasattr(X, "chunks") or np.isnan(X.shape).any():
+        raise InputError("a Dask X must be an array of known shape; see compute_chunk_sizes and to_dask_array")
+    checks.matrix(np.broadcast_to(np.zeros((), X.dtype), X.shape))
+    return X
+
+
+def _in_memory(X: Any, memory_limit: int | None, threads: int) -> Design:
+    if sp.issparse(X):
+        return SparseDesign(X, threads)
+    return (NarrowDesign if X.itemsize == 1 else DenseDesign)(X, memory_limit, threads)
+
+
+def _on_disk(X: Any, limit: int, threads: int) -> Design:
+    if is_row_major(X):
+        return StreamedDesign(X, threads)
+    overhead = threads * (4 << 20) + 300 * X.shape[1]  # each thread's scratch, and a fit's notes on each column
+    return _in_memory(X, max(limit - overhead, 0) * 11 // 20, threads)
+
+
+def _distant(design: Design, limit: int) -> Design:
+    """Tell the solver that questions are dear. Its working set may double after a miss, and is copied to grow."""
+    design.scan_cost, design.working_memory = 4.0, limit / 5
+    return design

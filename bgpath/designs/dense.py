@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath.designs import sketch
-from bgpath.designs.base import Design, Moments, Scaling
+from bgpath.designs.base import Moments, Scaling
+from bgpath.designs.coded import CodedDesign, Codes
 from bgpath.designs.columns import Columns
 from bgpath.designs.moments import describe
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, grid
@@ -48,9 +49,7 @@ def _read(X: Array, which: Indices, out: Matrix) -> None:
 
 
 @kernel
-def _survey(
-    X: Array, which: Indices, weights: Vector, scratch: Matrix, records: Matrix, codes: NDArray[np.int8]
-) -> None:
+def _survey(X: Array, which: Indices, weights: Vector, scratch: Matrix, records: Matrix, codes: Codes) -> None:
     """Fill in the records of some columns, and their codes if `codes` has rows."""
     for first in range(0, len(which), len(scratch)):
         block = which[first : first + len(scratch)]
@@ -62,6 +61,15 @@ def _survey(
                 middle, step = grid(low, high)
                 records[MIDDLE, j], records[STEP, j] = middle, step
                 records[ERROR, j] = encode(values, middle, step, codes[j])
+
+
+@kernel
+def _recode(X: Array, which: Indices, scratch: Matrix, middle: Vector, step: Vector, codes: Codes) -> None:
+    for first in range(0, len(which), len(scratch)):
+        block = which[first : first + len(scratch)]
+        _read(X, block, scratch)
+        for c in range(len(block)):
+            encode(scratch[c, : X.shape[0]], middle[first + c], step[first + c], codes[first + c])
 
 
 @kernel
@@ -77,8 +85,35 @@ def _gather(X: Array, which: Indices, centre: Vector, gain: Vector, out: Matrix)
                 column[i] = 0.0
 
 
-class DenseDesign(Design):
-    """One pass checks X, takes its moments and sketches it. Afterwards only chosen columns are read.
+def readable(X: Array, which: Indices) -> tuple[Array, Indices]:
+    """X and `which` or, for a dtype that Numba cannot read, those columns converted."""
+    if X.dtype.isnative and X.flags.aligned and X.dtype.char not in "eg":
+        return X, which
+    with np.errstate(over="ignore"):
+        return X[:, which].astype(np.float64, order="F"), np.arange(len(which))
+
+
+def is_row_major(X: Array) -> bool:
+    return abs(X.strides[1]) < abs(X.strides[0])
+
+
+def scratch_for(X: Array) -> Matrix:
+    """Room for a block of columns: wide enough to read a row-major X in long strips, within the cache."""
+    n, d = X.shape
+    width = min(max((1 << 16) // n, 8), 128, 1 + d // 16) if is_row_major(X) else 1
+    return aligned((width, padded(n, 16) + 8), zero=False)  # an odd number of lines spreads over the cache
+
+
+def survey(X: Array, columns: slice, weights: Vector, scratch: Matrix, codes: Codes | None = None) -> Matrix:
+    """The records of some adjacent columns: their moments and, if there is room for `codes`, the rest."""
+    which = np.arange(columns.start, columns.stop)
+    records = np.empty((5, len(which)))
+    _survey(*readable(X, which), weights, scratch, records, np.empty((0, 0), np.int8) if codes is None else codes)
+    return records
+
+
+class DenseDesign(CodedDesign):
+    """One pass takes X's moments and sketches it. Afterwards only chosen columns are read.
 
     Columns that the memory limit keeps out of the sketch are sketched again whenever they are scanned.
     """
@@ -87,73 +122,43 @@ class DenseDesign(Design):
         self.shape = n, d = X.shape
         self._X = X.view(np.uint8) if X.dtype == bool else X.view()
         self._X.flags.writeable = False  # one compiled signature serves writable and read-only input
-        self._row_major = abs(X.strides[1]) < abs(X.strides[0])
-        self._height = padded(n, sketch.CODE_MULTIPLE)
-        self._equal_weights = np.full(n, 1 / n)
         if memory_limit is None:
             memory_limit = max(_SMALL, X.nbytes * 2 // 9)
-        self._survey_chunk = self._chunk(1 << 20)
-        held = memory_limit // self._height // self._survey_chunk * self._survey_chunk
-        self._codes = aligned((min(d, held), self._height), np.int8, zero=False)
-        self._records = self._survey_all(self._equal_weights, self._codes, threads)
+        height, self._survey_chunk = padded(n, sketch.CODE_MULTIPLE), self._chunk(1 << 20)
+        held = memory_limit // height // self._survey_chunk * self._survey_chunk
+        self._codes = aligned((min(d, held), height), np.int8, zero=False)
+        self._records = self._first_pass(threads)
         self.plain = Moments(self._records[MEAN], self._records[SPREAD])
-        self.check_finite()
 
-    def _readable(self, which: Indices) -> tuple[Array, Indices]:
-        """X and `which` or, for a dtype that Numba cannot read, those columns converted."""
-        X = self._X
-        if X.dtype.isnative and X.flags.aligned and X.dtype.char not in "eg":
-            return X, which
-        with np.errstate(over="ignore"):
-            return X[:, which].astype(np.float64, order="F"), np.arange(len(which))
+    def _first_pass(self, threads: int) -> Matrix:
+        """Fill in the codes that are kept, and return every column's record."""
+        return self._survey_all(np.full(self.shape[0], 1 / self.shape[0]), threads, sketching=True)
 
-    def _scratch(self) -> Matrix:
-        """Room for a block of columns: wide enough to read a row-major X in long strips, within the cache."""
-        n, d = self.shape
-        width = min(max((1 << 16) // n, 8), 128, 1 + d // 16) if self._row_major else 1
-        return aligned((width, padded(n, 16) + 8), zero=False)  # an odd number of lines spreads over the cache
+    def _room(self, chunk: slice) -> Codes:
+        """Where the first pass writes a chunk's codes. Those that are not kept still show their rounding error."""
+        if chunk.start < len(self._codes):
+            return self._codes[chunk]
+        return aligned((chunk.stop - chunk.start, self._codes.shape[1]), np.int8, zero=False)
 
-    def _chunk(self, elements: int) -> int:
-        return padded(1 + elements // self.shape[0])
+    def _encode(self, which: Indices, codes: Codes) -> None:
+        middle, step = self._records[MIDDLE, which], self._records[STEP, which]
+        _recode(*readable(self._X, which), scratch_for(self._X), middle, step, codes)
 
-    def _describe(self, which: Indices, weights: Vector, scratch: Matrix, codes: NDArray[np.int8]) -> Matrix:
-        records = np.empty((5, len(which)))
-        _survey(*self._readable(which), weights, scratch, records, codes)
-        return records
-
-    def _survey_all(self, weights: Vector, codes: NDArray[np.int8], threads: int) -> Matrix:
+    def _survey_all(self, weights: Vector, threads: int, *, sketching: bool = False) -> Matrix:
         records = np.empty((5, self.shape[1]))
 
-        def survey(chunks: Iterator[slice]) -> None:
-            scratch = self._scratch()
+        def visit(chunks: Iterator[slice]) -> None:
+            scratch = scratch_for(self._X)
             for chunk in chunks:
-                which = np.arange(chunk.start, chunk.stop)
-                records[:, chunk] = self._describe(which, weights, scratch, codes[chunk])
+                codes = self._room(chunk) if sketching else None
+                records[:, chunk] = survey(self._X, chunk, weights, scratch, codes)
 
-        in_chunks(survey, self.shape[1], self._survey_chunk, threads)
+        in_chunks(visit, self.shape[1], self._survey_chunk, threads)
         return records
 
     def moments(self, weights: Vector, threads: int) -> Moments:
-        records = self._survey_all(weights, self._codes[:0], threads)
+        records = self._survey_all(weights, threads)
         return Moments(records[MEAN].copy(), records[SPREAD].copy())
-
-    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
-        probe = sketch.probe(residuals, self.shape[0])
-        out = np.empty((len(which), 5))
-
-        def scan(chunks: Iterator[slice]) -> None:
-            tile = np.empty((4, len(probe.codes)))
-            for chunk in chunks:
-                part, rows = which[chunk], out[chunk]
-                held = len(part) if part[-1] < len(self._codes) else part.searchsorted(len(self._codes))
-                sketch.scan(self._codes, part[:held], part[:held], self._records, centre, probe, tile, rows)
-                if len(rest := part[held:]):
-                    codes = aligned((len(rest), self._height), np.int8, zero=False)
-                    self._describe(rest, self._equal_weights, self._scratch(), codes)
-                    sketch.scan(codes, np.arange(len(rest)), rest, self._records, centre, probe, tile, rows[held:])
-
-        in_chunks(scan, len(which), self._chunk(1 << 21), threads)
-        return out
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
         rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
@@ -161,7 +166,7 @@ class DenseDesign(Design):
         def gather(chunks: Iterator[slice]) -> None:
             for chunk in chunks:
                 part = which[chunk]
-                _gather(*self._readable(part), scaling.centre[part], scaling.gain[part], rows[chunk])
+                _gather(*readable(self._X, part), scaling.centre[part], scaling.gain[part], rows[chunk])
 
         in_chunks(gather, len(which), self._chunk(1 << 17), threads)
 
@@ -170,7 +175,7 @@ class DenseDesign(Design):
 
     def gram(self, scaling: Scaling, weights: Vector, response: Vector, threads: int) -> Matrix:
         n, d = self.shape
-        order: Any = "C" if self._row_major else "F"
+        order: Any = "C" if is_row_major(self._X) else "F"
 
         def accumulate(chunks: Iterator[slice]) -> Matrix:
             total, product = np.zeros((2, d + 1, d + 1))

@@ -1,0 +1,115 @@
+"""Fits to files that the memory limit keeps on disk. scripts/beyond_memory.py runs these at full size."""
+
+import mmap
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+import bgpath as bg
+from bgpath.designs import Plink
+
+
+def _response(columns, rng):
+    signal = (columns - columns.mean(axis=0)) @ rng.standard_normal(columns.shape[1])
+    return signal / signal.std() + rng.standard_normal(len(signal))
+
+
+def write_npy(file, n, d, order, support):
+    """Standard normal float64 columns, and a response that half depends on `support` of them."""
+    rng = np.random.default_rng(0)
+    X = np.lib.format.open_memmap(file, "w+", np.float64, (n, d), fortran_order=order == "F")
+    for line in X.T if order == "F" else X:
+        rng.standard_normal(out=line)
+    X.flush()
+    return _response(X[:, np.sort(rng.choice(d, support, replace=False))], rng)
+
+
+def write_plink(file, n, d, support):
+    """Independent variants with allele frequencies from 5% to 50%, and one call in a hundred missing."""
+    rng, file = np.random.default_rng(0), Path(file)
+    kinds = [[p * p * 0.99, 0.01, 2 * p * (1 - p) * 0.99, (1 - p) ** 2 * 0.99] for p in np.linspace(0.05, 0.5, 10)]
+    calls = np.array([rng.choice(4, (1 << 16, 4), p=shares) for shares in kinds])
+    pools = (calls << np.array([0, 2, 4, 6])).sum(axis=2).astype(np.uint8)
+    with file.open("wb") as stream:
+        stream.write(b"\x6c\x1b\x01")
+        for j in range(d):
+            stream.write(pools[j % 10].take(rng.integers(1 << 16, size=-(-n // 4), dtype=np.uint16)))
+    file.with_suffix(".fam").write_text("".join(f"f{i} s{i} 0 0 0 -9\n" for i in range(n)))
+    file.with_suffix(".bim").write_text("".join(f"1\trs{j}\t0\t{j + 1}\tA\tG\n" for j in range(d)))
+    return _response(Plink(file, "mean")[:, rng.choice(d, support, replace=False)], rng)
+
+
+def _count_passes(design, X):
+    """A list that gains, whenever the design reads X, the share of the file's pages that it touches."""
+    shares, d = [1.0], X.shape[1]  # preparing was one pass
+    row_major = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    width = X.packed.shape[1] if isinstance(X, Plink) else X.strides[1]
+
+    def counted(read):
+        def wrapper(which, *arguments):
+            if row_major:
+                shares.append(len(np.unique(which * width // mmap.PAGESIZE)) / -(-d * width // mmap.PAGESIZE))
+            else:  # each run of adjacent columns starts or ends within a page
+                runs = 1 + np.count_nonzero(np.diff(which) != 1)
+                shares.append((len(which) * width + runs * mmap.PAGESIZE) / (d * width))
+            return read(which, *arguments)
+
+        return wrapper
+
+    for name in ("gather", "_products" if row_major else "_encode"):
+        setattr(design, name, counted(getattr(design, name)))
+    return shares
+
+
+def _anonymous_bytes():
+    """The process's memory that is not a cache of some file. Linux only."""
+    return 1024 * int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
+
+
+def measure(file, y, memory_limit, features):
+    """Fit to the last model of at most `features` features."""
+    peak, finished = [_anonymous_bytes()], threading.Event()
+
+    def watch():
+        while not finished.wait(0.005):
+            peak[0] = max(peak[0], _anonymous_bytes())
+
+    threading.Thread(target=watch, daemon=True).start()
+    began = time.perf_counter()
+    X = Plink(file, "mean") if str(file).endswith(".bed") else np.load(file, mmap_mode="r")
+    design = bg.prepare(X, memory_limit)
+    prepared, shares = time.perf_counter(), _count_passes(design, X)
+    path = bg.fit_path(design, y, max_features=features)
+    finished.set()
+    return {
+        "seconds": time.perf_counter() - began,
+        "seconds to prepare": prepared - began,
+        "passes": sum(shares),
+        "anonymous bytes": peak[0],
+        "features": int(path.n_nonzero[-1]),
+        "lambdas": len(path),
+        "worst gap": float(path.gap.max()),
+    }
+
+
+class OnDisk:
+    params = ("C.npy", "F.npy", "set.bed")
+    param_names = ("file",)
+    timeout = 300
+
+    def setup_cache(self):
+        responses = {f"{order}.npy": write_npy(f"{order}.npy", 2000, 25_000, order, 50) for order in "CF"}
+        return responses | {"set.bed": write_plink("set.bed", 4000, 50_000, 50)}
+
+    def time_fit(self, responses, file):
+        measure(file, responses[file], 10**8, 200)
+
+    def track_passes(self, responses, file):
+        return measure(file, responses[file], 10**8, 200)["passes"]
+
+    def track_anonymous_memory(self, responses, file):
+        return measure(file, responses[file], 10**8, 200)["anonymous bytes"]
+
+    track_passes.unit, track_anonymous_memory.unit = "passes", "bytes"

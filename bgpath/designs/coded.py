@@ -1,0 +1,52 @@
+"""Designs that are scanned through int8 codes, whether those are kept or made again for each scan."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bgpath.designs import sketch
+from bgpath.designs.base import Design
+from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.runtime.simd import aligned, padded
+from bgpath.runtime.threads import in_chunks
+
+Codes = NDArray[np.int8]
+
+
+class CodedDesign(Design):
+    _codes: Codes  # of the leading columns that there is room for, one to a row
+    _records: Matrix  # of every column, as `sketch` lays them out
+
+    @abstractmethod
+    def _encode(self, which: Indices, codes: Codes) -> None:
+        """Write the codes of some columns into the rows of `codes`."""
+
+    def _probe(self, residuals: Matrix) -> sketch.Probe:
+        return sketch.probe(residuals, self.shape[0])
+
+    def _chunk(self, elements: int) -> int:
+        """About how many columns hold so many elements."""
+        return padded(1 + elements // self.shape[0])
+
+    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
+        probe, step = self._probe(residuals), self._chunk(1 << 21)
+        out = np.empty((len(which), 5))
+        kept, height = self._codes.shape
+
+        def scan(chunks: Iterator[slice]) -> None:
+            tile = np.empty((4, len(probe.codes)))
+            codes = aligned((min(step, self.shape[1] - kept), height), np.int8, zero=False)
+            for chunk in chunks:
+                part, rows = which[chunk], out[chunk]
+                held = len(part) if part[-1] < kept else part.searchsorted(kept)
+                sketch.scan(self._codes, part[:held], part[:held], self._records, centre, probe, tile, rows)
+                if len(rest := part[held:]):
+                    self._encode(rest, codes[: len(rest)])
+                    sketch.scan(codes, np.arange(len(rest)), rest, self._records, centre, probe, tile, rows[held:])
+
+        in_chunks(scan, len(which), step, threads)
+        return out

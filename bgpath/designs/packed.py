@@ -1,0 +1,146 @@
+"""PLINK genotypes, scanned as they lie on disk: two bits to a call, column by column.
+
+Kernels unpack a column into four planes, one for each pair of bits, and the residuals are put in that order
+instead. Each column has a table of the values that its four kinds of call stand for.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bgpath.designs import sketch
+from bgpath.designs.base import Moments, Scaling
+from bgpath.designs.coded import CodedDesign, Codes
+from bgpath.designs.columns import Columns
+from bgpath.designs.moments import describe
+from bgpath.designs.plink import ALLELES, MISSING, Plink
+from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine
+from bgpath.runtime.simd import padded
+from bgpath.runtime.threads import in_chunks
+
+Bytes = NDArray[np.uint8]
+
+
+@routine
+def _choose(byte: Any, plane: int, a: Any, b: Any, c: Any, d: Any) -> Any:
+    low, high = np.uint8(byte & np.uint8(1 << 2 * plane)) != 0, np.uint8(byte & np.uint8(2 << 2 * plane)) != 0
+    return (d if low else c) if high else (b if low else a)
+
+
+@kernel
+def _unpack_codes(packed: Bytes, which: Indices, tables: Codes, codes: Codes) -> None:
+    size = packed.shape[1]
+    for at in range(len(which)):
+        source, table = packed[which[at]], tables[which[at]]
+        a, b, c, d = table[0], table[1], table[2], table[3]
+        for plane in range(4):
+            target = codes[at, plane * size :]
+            for i in range(size):
+                target[i] = _choose(source[i], plane, a, b, c, d)
+
+
+@kernel
+def _unpack_values(packed: Bytes, n: int, which: Indices, tables: Matrix, out: Matrix) -> None:
+    """In the order of the rows. `tables` has a row for each of `which`."""
+    for at in range(len(which)):
+        source, table, target = packed[which[at]], tables[at], out[at]
+        for i in range(len(source)):
+            for plane in range(4):
+                target[4 * i + plane] = table[np.uint64(source[i] >> 2 * plane & 3)]
+        for i in range(n, len(target)):
+            target[i] = 0.0
+
+
+@reduction
+def _add_shares(source: Bytes, plane: int, weights: Vector, out: Vector) -> None:
+    a = b = c = d = 0.0
+    for i in range(len(source)):
+        # Products with 0 and 1 vectorise where branches do not, and leave an absent kind exactly no weight.
+        low, high = np.float64(source[i] >> 2 * plane & 1), np.float64(source[i] >> 2 * plane + 1 & 1)
+        upper = high * weights[i]
+        lower = weights[i] - upper
+        a, b, c, d = a + (1 - low) * lower, b + low * lower, c + (1 - low) * upper, d + low * upper
+    out[0], out[1], out[2], out[3] = out[0] + a, out[1] + b, out[2] + c, out[3] + d
+
+
+@kernel
+def _shares(packed: Bytes, planes: Matrix, out: Matrix) -> None:
+    """The weight of each kind of call, in each column."""
+    for j in range(len(packed)):
+        for plane in range(4):
+            _add_shares(packed[j], plane, planes[plane], out[j])
+
+
+@kernel
+def _describe(tables: Matrix, shares: Matrix, out: Matrix) -> None:
+    for j in range(len(tables)):
+        _, _, out[MEAN, j], out[SPREAD, j] = describe(tables[j], shares[j], 0.0)
+
+
+class PackedDesign(CodedDesign):
+    """Nothing of the size of X is kept in memory. Only the codes of filled-in calls are rounded."""
+
+    def __init__(self, X: Plink, threads: int) -> None:
+        self.shape = n, d = X.shape
+        self._X, self.feature_names = X, X.feature_names
+        self._codes = np.empty((0, padded(n, sketch.CODE_MULTIPLE)), np.int8)
+        counts = self._tally(np.ones(n), threads)
+        self._tables = np.tile(ALLELES, (d, 1))
+        self._tables[:, MISSING] = X.fills(np.arange(d), counts)
+        self.plain = self._moments(counts / n)
+        exact = (self._tables - 1) * 127
+        self._code_tables = np.rint(exact).astype(np.int8)
+        self._records = records = np.empty((5, d))
+        records[MEAN], records[SPREAD], records[MIDDLE], records[STEP] = *self.plain, 1, 1 / 127
+        records[ERROR] = np.sqrt(counts[:, MISSING]) * np.abs(exact - self._code_tables)[:, MISSING]
+
+    def _in_planes(self, vectors: Matrix) -> Matrix:
+        n, count = self.shape[0], len(vectors)
+        planes = np.zeros((count, 4, math.ceil(n / 4)))
+        for plane in range(4):
+            planes[:, plane, : len(range(plane, n, 4))] = vectors[:, plane:n:4]
+        return planes
+
+    def _tally(self, weights: Vector, threads: int) -> Matrix:
+        planes, out = self._in_planes(weights[None])[0], np.zeros((self.shape[1], 4))
+
+        def visit(chunks: Iterator[slice]) -> None:
+            for chunk in chunks:
+                _shares(self._X.packed[chunk], planes, out[chunk])
+
+        in_chunks(visit, self.shape[1], self._chunk(1 << 22), threads)
+        return out
+
+    def _moments(self, shares: Matrix) -> Moments:
+        out = np.empty((2, len(shares)))
+        _describe(self._tables, shares, out)
+        return Moments(out[MEAN], out[SPREAD])
+
+    def moments(self, weights: Vector, threads: int) -> Moments:
+        return self._moments(self._tally(weights, threads))
+
+    def _probe(self, residuals: Matrix) -> sketch.Probe:
+        ordered = self._in_planes(residuals).reshape(len(residuals), -1)
+        return sketch.probe(ordered, ordered.shape[1])
+
+    def _encode(self, which: Indices, codes: Codes) -> None:
+        _unpack_codes(self._X.packed, which, self._code_tables, codes)
+
+    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
+        rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
+        tables = (self._tables[which] - scaling.centre[which, None]) * scaling.gain[which, None]
+
+        def gather(chunks: Iterator[slice]) -> None:
+            for chunk in chunks:
+                _unpack_values(self._X.packed, self.shape[0], which[chunk], tables[chunk], rows[chunk])
+
+        in_chunks(gather, len(which), self._chunk(1 << 18), threads)
+
+    def take(self, which: Indices) -> Matrix:
+        return self._X[:, which]
