@@ -1,0 +1,98 @@
+"""Whole paths: by workload, by penalty, by storage, and from a fresh process."""
+
+import tracemalloc
+
+import numpy as np
+
+import bgpath as bg
+
+from .workloads import WORKLOADS, gaussian_design, response
+
+LAYOUTS = {"F order": (np.float64, "F"), "C order": (np.float64, "C"), "float32": (np.float32, "F")}
+
+
+def laid_out(layout, n, d):
+    """X and y. Making them takes no more memory than they keep, and their values are the same in every layout."""
+    (dtype, order), rng = LAYOUTS[layout], np.random.default_rng(0)
+    X = np.empty((n, d), dtype, order)
+    for first in range(0, d, 100):
+        X[:, first : first + 100] = gaussian_design(rng, n, min(100, d - first))
+    return X, response(rng, X, 50)
+
+
+class _Fit:
+    """Subclasses set `fit`, and call it once so that compiling is not measured."""
+
+    number, repeat, rounds, warmup_time = 1, (3, 15, 5.0), 1, 0
+
+    def time_path(self, _):
+        self.fit()
+
+    def track_extra_memory(self, _):
+        """The peak beyond the data. Kernels never allocate, so Python's own accounts are complete."""
+        tracemalloc.start()
+        self.fit()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    track_extra_memory.unit = "bytes"
+
+
+class Workloads(_Fit):
+    params, param_names = list(WORKLOADS), ("workload",)
+
+    def setup(self, name):
+        self.fit = WORKLOADS[name]().fit
+        self.fit()
+
+
+_PENALTIES = {
+    "L1": (),
+    "WeightedL1": (np.linspace(0.5, 2, 50_000),),
+    "ElasticNet": (0.5,),
+    "Logistic": (2,),
+    "Hyperbolic": (2, 0.5),
+    "Arctan": (0.7, 2),
+    "LogCosh": (0.7, 2),
+}
+
+
+class Penalties(_Fit):
+    params, param_names = list(_PENALTIES), ("penalty",)
+
+    def setup(self, name):
+        rng = np.random.default_rng(0)
+        X = gaussian_design(rng, 500, 50_000, ar=0.7)
+        y, penalty = response(rng, X, 30), getattr(bg, name)(*_PENALTIES[name])
+        self.fit = lambda: bg.fit_path(X, y, penalty)
+        self.fit()
+
+
+class Layouts(_Fit):
+    params, param_names = list(LAYOUTS), ("layout",)
+
+    def setup(self, layout):
+        X, y = laid_out(layout, 1000, 100_000)
+        self.fit = lambda: bg.fit_path(X, y)
+        self.fit()
+
+    def peakmem_process(self, _):
+        self.fit()
+
+
+SMALL_DATA = """
+import numpy
+rng = numpy.random.default_rng(0)
+X = rng.standard_normal((100, 2000))
+y = X[:, :10].sum(axis=1) + rng.standard_normal(100)
+"""
+SMALL_FIT = SMALL_DATA + "import bgpath; bgpath.fit_path(X, y)"
+
+
+class StartUp:
+    def setup(self):
+        exec(SMALL_FIT, {})
+
+    def timeraw_import_and_fit(self):
+        return SMALL_FIT
