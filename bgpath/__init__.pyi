@@ -3,6 +3,13 @@ from .designs import prepare as prepare
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import NullModelWarning as NullModelWarning
+from .families.base import Family as Family
+from .families.baseline import Baseline as Baseline
+from .families.binomial import Binomial as Binomial
+from .families.cox import Cox as Cox
+from .families.gaussian import Gaussian as Gaussian
+from .families.multinomial import Multinomial as Multinomial
+from .families.poisson import Poisson as Poisson
 from .fitting import fit as fit
 from .fitting import fit_path as fit_path
 from .fitting import lambda_max as lambda_max

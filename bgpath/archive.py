@@ -92,7 +92,10 @@ def load(file: FileName) -> Any:
             raise ValueError("its header is not bgpath's")
         if header["version"] > VERSION:
             raise ValueError(f"it has format version {header['version']}, so it needs a newer bgpath")
-        return _rebuild(header["content"], arrays)
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        result = _rebuild(header["content"], arrays)
+        if not isinstance(result, Storable):
+            raise ValueError("it holds no result")
+        return result
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{file} cannot be loaded: {reason}") from None

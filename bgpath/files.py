@@ -6,7 +6,6 @@ import os
 import secrets
 import shutil
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -50,5 +49,5 @@ def read_npz(file: FileName) -> dict[str, Any]:
             return dict(np.load(stream, allow_pickle=False))
         except MemoryError as error:
             raise InputError(f"{file} declares more data than memory can hold: {error}") from None
-        except (ValueError, EOFError, OverflowError, zipfile.BadZipFile, zlib.error) as error:
+        except Exception as error:  # damage surfaces as almost any error, from zipfile, zlib or NumPy's parser
             raise InputError(f"{file} cannot be read: {error}") from None

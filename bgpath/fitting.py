@@ -61,10 +61,11 @@ def fit_path(
     X : array, sparse matrix or the result of `prepare`, of shape (n, d)
         Any real dtype and order. It is never modified.
     y : array of shape (n,)
+        Numbers, class labels, or for Cox the two columns time and event.
     penalty : Penalty
         It acts on the standardised coefficients. Results are in the units of X.
-    family : "gaussian"
-        The loss: half the squared error.
+    family : "gaussian", "binomial", "poisson", "multinomial", "cox" or a family object
+        The loss: half the squared error, or the negative log-likelihood.
     lambdas : array, optional
         Sorted downward, de-duplicated and solved whole. By default, `n_lambdas` geometric steps from
         lambda_max down to `lambda_min_ratio` of it (0.01, or 1e-4 if n >= d), ending early once 99.9% of the
@@ -74,7 +75,7 @@ def fit_path(
     sample_weight : array of shape (n,), optional
         Non-negative. Whole numbers act like repeated rows.
     offset : array of shape (n,), optional
-        A known part of the linear predictor.
+        A known part of the linear predictor; multinomial has a column for each class.
     penalty_factor : number or array of shape (d,), optional
         Multiplies each column's penalty. 0 leaves a column unpenalised, and inf excludes it.
     lower, upper : number or array of shape (d,), optional
@@ -142,7 +143,7 @@ def _null(problem: Problem) -> Null:
     if null.grid_start > 0 or (null.objective > 0 and len(problem.free) and not problem.gain.any()):
         return null
     if null.objective == 0:
-        cause = "y is constant"
+        cause = "y is constant" if problem.intercept else "y is fitted exactly with no column"
     elif not problem.gain.any():
         cause = "every column of X is constant or excluded"
     else:
@@ -156,10 +157,13 @@ def _start(problem: Problem, start: Solution | None) -> Start | None:
         return None
     if not isinstance(start, Solution):
         raise InputError(f"start must be a Solution, such as path[k], not {type(start).__name__}")
-    coef = checks.vector("start.coef", start.coef, problem.design.shape[1], "column")
-    coef = np.clip(coef, problem.limits.lower, problem.limits.upper)
-    columns = np.flatnonzero(coef * problem.scaling.gain)
-    return Start(start.lam, columns, coef[columns] / problem.scaling.gain[columns])
+    d, gain = problem.design.shape[1], problem.scaling.gain
+    rows = np.atleast_2d(start.coef)
+    if len(rows) != problem.n_classes:
+        raise InputError(f"start has {len(rows)} coefficient vectors, but this fit has {problem.n_classes}")
+    coef = np.clip([checks.vector("start.coef", row, d, "column") for row in rows], *problem.limits[1:])
+    variables = np.flatnonzero(coef * gain)
+    return Start(start.lam, variables, coef.ravel()[variables] / gain[variables % d])
 
 
 def _stretches(null: Null, lambdas: Vector, tol: float, enough: float, start: Start | None) -> Iterator[Stretch]:
@@ -171,10 +175,10 @@ def _stretches(null: Null, lambdas: Vector, tol: float, enough: float, start: St
     unknowns, rows = (np.count_nonzero(problem.scaling.gain) + problem.intercept, np.count_nonzero(problem.weights))
     if unknowns > rows:
         raise InputError(f"lambda = 0 has no unique solution, with {unknowns:,} unknowns and {rows:,} rows")
+    unpenalised = Null(replace(problem, limits=problem.limits._replace(factor=np.zeros(problem.design.shape[1]))))
     if len(lambdas) > 1:
         yield from trace_any(null, lambdas[:-1], tol, enough, start)
-    unpenalised = problem.limits._replace(factor=np.zeros(problem.design.shape[1]))
-    yield from trace(Null(replace(problem, limits=unpenalised)), lambdas[-1:], tol, enough, None)
+    yield from trace(unpenalised, lambdas[-1:], tol, enough, None)
 
 
 def _warn_if_unconverged(path: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bgpath import checks
 from bgpath.designs import prepare
-from bgpath.designs.base import Design, Moments, Scaling
+from bgpath.designs.base import Design, Scaling
 from bgpath.errors import InputError
 from bgpath.families.base import Family
 from bgpath.penalties.base import Limits, Penalty
@@ -41,8 +41,7 @@ def _limits(penalty_factor: Any, lower: Any, upper: Any, d: int) -> Limits:
     return limits
 
 
-def _scaling(design: Design, moments: Moments, limits: Limits, intercept: bool, standardize: bool) -> Scaling:
-    size = moments.spread if intercept else np.hypot(moments.mean, moments.spread)
+def _gain(size: Vector, limits: Limits, standardize: bool) -> Vector:
     usable = (size > 0) & (limits.factor < np.inf)
     if standardize:
         gain = np.divide(1, size, out=np.zeros(len(size)), where=usable)
@@ -52,7 +51,7 @@ def _scaling(design: Design, moments: Moments, limits: Limits, intercept: bool, 
         if extreme.any():
             j = extreme.argmax()
             raise InputError(f"X column {j} varies by about {size[j]:.0e}; rescale it, or use standardize=True")
-    return Scaling(design.centres(moments) if intercept else np.zeros(len(size)), gain)
+    return gain
 
 
 def pose(
@@ -79,8 +78,14 @@ def pose(
     threads, weights = checks.threads(n_threads), _weights(sample_weight, n)
     penalty.check_size(d)
     limits = _limits(penalty_factor, lower, upper, d)
-    response = family.bind(y, weights, None if offset is None else checks.vector("offset", offset, n), intercept)
+    centred, intercept = intercept or not family.has_intercept, intercept and family.has_intercept
+    response = family.bind(y, weights, offset, intercept)
     design = prepare(X, n_threads=threads)
     moments = design.plain if weights.min() == weights.max() else design.moments(weights, threads)
-    scaling = _scaling(design, moments, limits, intercept, standardize)
-    return Problem(design, scaling, weights, response, penalty, limits, intercept, threads)
+    spread = moments.spread if centred else np.hypot(moments.mean, moments.spread)
+    scaling = Scaling(design.centres(moments) if centred else np.zeros(d), _gain(spread, limits, standardize))
+    if moments is not design.plain:
+        wild = (design.plain.spread * 1e-280 > moments.spread + np.abs(moments.mean)) & (scaling.gain > 0)
+        if wild.any():
+            raise InputError(f"X column {wild.argmax()} is over 1e280 times larger in a row of zero weight")
+    return Problem(design, scaling, spread, weights, response, penalty, limits, intercept, threads)

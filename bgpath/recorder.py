@@ -3,25 +3,50 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from bgpath.results import Path
+from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null
-from bgpath.solver.problem import INTERCEPT
+from bgpath.solver.problem import Problem
 
 SATURATED = 0.999  # the share of deviance at which an automatic grid ends
 
 
+class _Part(NamedTuple):
+    """Some lambdas of the path."""
+
+    lambdas: Vector
+    intercept: Matrix  # a column for each class
+    gap: Vector
+    explained: Vector
+    eta: Matrix  # only for a family that has a baseline
+    sizes: Indices
+    values: Vector  # the non-zero coefficients, lambda by lambda
+    variables: Indices
+
+
+def _centre_free(problem: Problem, stretch: Stretch) -> Matrix:
+    """Only differences between classes matter. An unpenalised, unbounded column is made to sum to zero over them."""
+    columns, coef = problem.split(stretch.variables)[1], stretch.coef.copy()
+    factor, lower, upper = problem.limits_of(columns)
+    free = (columns >= 0) & ((factor == 0) | (not stretch.lambdas.any() and len(coef) > 0))
+    places = (free & (lower == -np.inf) & (upper == np.inf)).nonzero()[0]
+    places = places.reshape(problem.n_classes, -1)
+    coef[:, places] -= coef[:, places].mean(axis=1, keepdims=True)
+    return coef
+
+
 class Recorder:
     def __init__(self, null: Null, tol: float, family: str, max_features: int | None, automatic: bool) -> None:
-        self._null, self._tol, self._family = null, tol, family
-        self._max_features = math.inf if max_features is None else max_features
-        self._parts: list[tuple[np.ndarray, ...]] = []
-        # The loss below which the path ends.
-        self.enough = (1 - SATURATED) * null.objective if automatic else -math.inf
+        self._problem, self._objective, self._tol, self._family = null.problem, null.objective, tol, family
+        self._max_features = max_features
+        self._parts: list[_Part] = []
+        self.enough = (1 - SATURATED) * null.objective if automatic else -math.inf  # the loss that ends the path
         self.stop_reason = "grid" if null.grid_start > 0 else "null"
         self.count = 0
 
@@ -29,46 +54,77 @@ class Recorder:
     def stopped(self) -> bool:
         return self.stop_reason in ("deviance", "max_features")
 
+    def _in_user_units(self, stretch: Stretch) -> tuple[Indices, Matrix, Matrix]:
+        """The variables in use, in ascending order; their coefficients; and the intercepts."""
+        problem, variables = self._problem, stretch.variables
+        if problem.n_classes > 1:
+            stretch = stretch._replace(coef=_centre_free(problem, stretch))
+        used = (stretch.coef.any(axis=0) & (variables >= 0)).nonzero()[0]
+        used = used[variables[used].argsort()]
+        (classes, columns), scaled = problem.split(variables[used]), stretch.coef.take(used, axis=1)
+        coef = scaled * problem.scaling.gain[columns]
+        if problem.bounded:  # rounding in the change of units must neither cross a bound nor leave it
+            lower, upper = problem.limits.lower[columns], problem.limits.upper[columns]
+            _, low, high = problem.limits_of(columns)
+            coef = np.where(scaled == low, lower, np.where(scaled == high, upper, np.clip(coef, lower, upper)))
+        intercept = np.tile(problem.response.shift, (len(coef), 1))
+        if len(variables) and variables[0] < 0:
+            intercept[:, -1 - problem.intercepts] += stretch.coef[:, : len(problem.intercepts)]
+        edges, centre = classes.searchsorted(np.arange(problem.n_classes + 1)), problem.scaling.centre[columns]
+        for k in range(problem.n_classes):
+            part = slice(edges[k], edges[k + 1])
+            intercept[:, k] -= np.einsum("kj,j->k", coef[:, part], centre[part])
+        if problem.n_classes > 1:
+            intercept -= intercept.mean(axis=1, keepdims=True)
+        return variables[used], coef, intercept
+
     def add(self, stretch: Stretch) -> int:
         """Keep as much of the stretch as comes before the path's end, and return how much that is."""
-        problem, objective = self._null.problem, self._null.objective
-        used = np.flatnonzero(stretch.coef.any(axis=0) & (stretch.variables != INTERCEPT))
-        used = used[stretch.variables[used].argsort()]
-        columns = stretch.variables[used]
-        coef = stretch.coef.take(used, axis=1) * problem.scaling.gain[columns]
-        if problem.bounded:  # rounding in the change of units must not cross a bound, or leave it
-            solver = problem.limits_of(columns)
-            for edge, bound in ((solver.lower, problem.limits.lower), (solver.upper, problem.limits.upper)):
-                coef = np.where(stretch.coef[:, used] == edge, bound[columns], coef)
-        intercept = problem.response.shift - np.einsum("kj,j->k", coef, problem.scaling.centre[columns])
-        if len(stretch.variables) and stretch.variables[0] == INTERCEPT:
-            intercept += stretch.coef[:, 0]
-
+        problem, objective, kept = self._problem, self._objective, len(stretch.lambdas)
+        variables, coef, intercept = self._in_user_units(stretch)
         nonzero = coef != 0
-        sizes, kept = nonzero.sum(axis=1), len(coef)
         if stretch.loss.min(initial=math.inf) < self.enough:
             kept, self.stop_reason = int(np.argmax(stretch.loss < self.enough)) + 1, "deviance"
-        if sizes[:kept].max(initial=0) > self._max_features:
-            kept, self.stop_reason = int(np.argmax(sizes > self._max_features)), "max_features"
+        if self._max_features is not None:
+            columns = problem.split(variables)[1]
+            crowded = [len(np.unique(columns[row])) > self._max_features for row in nonzero[:kept]]
+            if any(crowded):
+                kept, self.stop_reason = crowded.index(True), "max_features"
         gap, explained = (stretch.gap / objective, 1 - stretch.loss / objective) if objective else np.zeros((2, kept))
-        by_lambda = (field[:kept] for field in (stretch.lambdas, intercept, gap, explained, sizes))
-        self._parts.append((*by_lambda, coef[:kept][nonzero[:kept]], columns[nonzero[:kept].nonzero()[1]]))
+        eta = stretch.eta if problem.response.baseline else np.empty((kept, 0))
+        nonzero = nonzero[:kept]
+        by_lambda = (field[:kept] for field in (stretch.lambdas, intercept, gap, explained, eta, nonzero.sum(axis=1)))
+        self._parts.append(_Part._make((*by_lambda, coef[:kept][nonzero], variables[nonzero.nonzero()[1]])))
         self.count += kept
         return kept
 
     def latest(self) -> tuple[float, int, float]:
-        """The lambda, number of features and gap of the last solution added."""
-        lambdas, _, gap, _, sizes, *_ = self._parts[-1]
-        return lambdas[-1], sizes[-1], gap[-1]
+        """The lambda, number of non-zero coefficients and gap of the last solution added."""
+        part = self._parts[-1]
+        return part.lambdas[-1], part.sizes[-1], part.gap[-1]
 
     def path(self, first_part: int = 0) -> Path:
         """What has been added so far, from some stretch on."""
-        problem = self._null.problem
-        lambdas, intercept, gap, explained, sizes, values, columns = map(
-            np.concatenate, zip(*self._parts[first_part:], strict=True)
-        )
-        start = np.concatenate(([0], sizes.cumsum()))
-        coef = sp.csr_array((values, columns, start), shape=(len(lambdas), problem.design.shape[1]))
+        problem, response, d = self._problem, self._problem.response, self._problem.design.shape[1]
+        whole = _Part._make(map(np.concatenate, zip(*self._parts[first_part:], strict=True)))
+        start, shape = np.concatenate(([0], whole.sizes.cumsum())), (len(whole.lambdas), problem.n_classes * d)
+        coef, intercept, baseline = sp.csr_array((whole.values, whole.variables, start), shape), whole.intercept, None
+        if problem.n_classes > 1:
+            coef = tuple(coef[:, k * d : (k + 1) * d] for k in range(problem.n_classes))
+        else:
+            intercept = intercept[:, 0]
+        if response.baseline:  # it takes the place of an intercept
+            baseline, intercept = response.baseline(whole.eta, intercept), np.zeros(len(intercept))
         return Path(
-            lambdas, coef, intercept, gap, explained, self._tol, self.stop_reason, self._family, repr(problem.penalty)
+            lambdas=whole.lambdas,
+            coef=coef,
+            intercept=intercept,
+            gap=whole.gap,
+            deviance_ratio=whole.explained,
+            stop_reason=self.stop_reason,
+            tol=self._tol,
+            family=self._family,
+            penalty=repr(problem.penalty),
+            classes=response.classes,
+            baseline=baseline,
         )

@@ -3,54 +3,55 @@
 from __future__ import annotations
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from bgpath import checks, families
+from bgpath import checks
 from bgpath.archive import Storable
-from bgpath.designs.base import Design
 from bgpath.errors import InputError
-
-Reals = NDArray[np.float64]
-
-
-def _predict(X: Any, coef: sp.csr_array, intercept: Reals, family: str, offset: Any, scale: str) -> Reals:
-    """One column of predictions for each row of `coef`. Only the columns of X that are used are read."""
-    if scale not in ("response", "link"):
-        raise InputError(f"scale must be 'response' or 'link' for the {family} family, not {scale!r}")
-    X = X if isinstance(X, Design) else checks.matrix(X)
-    if X.shape[1] != coef.shape[1]:
-        raise InputError(f"X has {X.shape[1]:,} columns, but the model was fitted on {coef.shape[1]:,}")
-    used = np.unique(coef.indices)
-    columns = X.take(used) if isinstance(X, Design) else (X.tocsc() if sp.issparse(X) else X)[:, used]
-    if not np.isfinite(columns.data if sp.issparse(columns) else columns).all():
-        entries = sp.coo_array(columns.astype(np.float64))
-        bad = np.isfinite(entries.data).argmin()
-        raise InputError(f"X holds {entries.data[bad]} at row {entries.row[bad]}, column {used[entries.col[bad]]}")
-    eta = np.asarray(columns @ coef[:, used].toarray().T, np.float64) + intercept
-    if offset is not None:
-        eta += checks.vector("offset", offset, X.shape[0])[:, None]
-    return eta if scale == "link" else families.resolve(family).mean(eta)
+from bgpath.families.baseline import Baseline
+from bgpath.prediction import Reals, linear_predictor, on_scale
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Solution(Storable):
-    """The model at one lambda, in the units of the user's X."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Fitted(Storable, ABC):
+    """What a path and each of its solutions have in common."""
 
-    lam: float
-    coef: Reals
-    intercept: float
-    gap: float  # a proved bound on the objective's excess, as a share of the null objective
-    deviance_ratio: float
     tol: float
     family: str
     penalty: str
     feature_names: tuple[str, ...] | None = None
+    classes: NDArray[Any] | None = None  # the sorted labels of a binomial or multinomial y
+    baseline: Baseline | None = None  # of a Cox model
+
+    @abstractmethod
+    def _link(self, X: Any, offset: ArrayLike | None) -> Reals:
+        """The linear predictor, with an axis for the models."""
+
+    def _predict(self, X: Any, offset: ArrayLike | None, scale: str) -> NDArray[Any]:
+        return on_scale(self._link(X, offset), scale, self.family, self.classes)
+
+    def _survival(self, X: Any, times: ArrayLike, offset: ArrayLike | None, strata: ArrayLike | None) -> Reals:
+        if self.baseline is None:
+            raise InputError(f"survival curves need the cox family, not {self.family}")
+        return self.baseline.survival(self._link(X, offset), times, strata)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(_Fitted):
+    """The model at one lambda, in the units of the user's X."""
+
+    lam: float
+    coef: Reals  # (d,), or (classes, d) for the multinomial family
+    intercept: Any  # a float, or one for each class
+    gap: float  # a proved bound on the objective's excess, as a share of the null objective
+    deviance_ratio: float
 
     @property
     def converged(self) -> bool:
@@ -58,34 +59,47 @@ class Solution(Storable):
 
     @property
     def support(self) -> NDArray[np.intp]:
-        """The columns with a non-zero coefficient."""
-        return np.flatnonzero(self.coef)
+        """The columns with a non-zero coefficient, in any class."""
+        return np.flatnonzero(np.atleast_2d(self.coef).any(axis=0))
 
-    def predict(self, X: Any, offset: ArrayLike | None = None, scale: str = "response") -> Reals:
-        """One prediction for each row of X, on the "response" or the "link" scale."""
-        return _predict(X, sp.csr_array(self.coef[None]), np.array([self.intercept]), self.family, offset, scale)[:, 0]
+    def _link(self, X: Any, offset: ArrayLike | None) -> Reals:
+        coef = tuple(sp.csr_array(row[None]) for row in np.atleast_2d(self.coef))
+        return linear_predictor(X, coef, np.array([self.intercept]), offset)
+
+    def predict(self, X: Any, offset: ArrayLike | None = None, scale: str = "response") -> NDArray[Any]:
+        """A prediction for each row of X, on the "response", "link" or "class" scale.
+
+        On the first two, a multinomial model gives a column for each class.
+        """
+        return self._predict(X, offset, scale)[:, 0]
+
+    def survival(
+        self, X: Any, times: ArrayLike, offset: ArrayLike | None = None, strata: ArrayLike | None = None
+    ) -> Reals:
+        """For a Cox model, each row's probability of outliving each time, of shape (n, times)."""
+        return self._survival(X, times, offset, strata)[:, 0]
 
     def __repr__(self) -> str:
         return (
             f"<Solution: {self.family}, {self.penalty}, lambda {self.lam:.4g}, "
-            f"{len(self.support):,} of {len(self.coef):,} features, gap {self.gap:.1e}>"
+            f"{len(self.support):,} of {self.coef.shape[-1]:,} features, gap {self.gap:.1e}>"
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(Storable):
+class Path(_Fitted):
     """The models at K falling lambdas, in the units of the user's X. `path[k]` is one of them."""
 
     lambdas: Reals
-    coef: sp.csr_array  # (K, d)
-    intercept: Reals
+    coef: Any  # a csr_array of shape (K, d), or a tuple with one for each class
+    intercept: Reals  # (K,), or (K, classes)
     gap: Reals
     deviance_ratio: Reals
-    tol: float
     stop_reason: str  # "grid", "deviance", "max_features" or "null"
-    family: str
-    penalty: str
-    feature_names: tuple[str, ...] | None = None
+
+    @property
+    def _by_class(self) -> tuple[sp.csr_array, ...]:
+        return self.coef if isinstance(self.coef, tuple) else (self.coef,)
 
     @property
     def converged(self) -> NDArray[np.bool_]:
@@ -93,7 +107,9 @@ class Path(Storable):
 
     @property
     def n_nonzero(self) -> NDArray[np.int64]:
-        return np.diff(self.coef.indptr).astype(np.int64)
+        """The number of features that any class uses."""
+        first, *others = self._by_class
+        return np.diff(sum(map(abs, others), abs(first)).indptr).astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.lambdas)
@@ -103,7 +119,7 @@ class Path(Storable):
 
     def __getitem__(self, k: int) -> Solution:
         k = range(len(self))[operator.index(k)]
-        return self._solution(np.array([k]), np.ones(1), float(self.lambdas[k]), float(self.gap[k]))
+        return self._blend(np.array([k]), np.ones(1), float(self.lambdas[k]), float(self.gap[k]))
 
     def at(self, lam: float) -> Solution:
         """The model at `lam`, interpolated linearly between its neighbours on the grid.
@@ -117,23 +133,41 @@ class Path(Storable):
         if self.lambdas[k] == lam:
             return self[k]
         share = (lam - self.lambdas[k]) / (self.lambdas[k - 1] - self.lambdas[k])
-        return self._solution(np.array([k - 1, k]), np.array([share, 1 - share]), lam, np.nan)
+        return self._blend(np.array([k - 1, k]), np.array([share, 1 - share]), lam, np.nan)
 
-    def _solution(self, rows: NDArray[np.int64], shares: Reals, lam: float, gap: float) -> Solution:
-        coef, start = np.zeros(self.coef.shape[1]), self.coef.indptr
-        for row, share in zip(rows, shares, strict=True):
-            entries = slice(start[row], start[row + 1])
-            coef[self.coef.indices[entries]] += share * self.coef.data[entries]
-        intercept, ratio = float(shares @ self.intercept[rows]), float(shares @ self.deviance_ratio[rows])
-        return Solution(lam, coef, intercept, gap, ratio, self.tol, self.family, self.penalty, self.feature_names)
+    def _blend(self, rows: NDArray[np.int64], shares: Reals, lam: float, gap: float) -> Solution:
+        coef = np.zeros((len(self._by_class), self._by_class[0].shape[1]))
+        for dense, matrix in zip(coef, self._by_class, strict=True):
+            for row, share in zip(rows, shares, strict=True):
+                entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+                dense[matrix.indices[entries]] += share * matrix.data[entries]
+        intercept, ratio = shares @ self.intercept[rows], float(shares @ self.deviance_ratio[rows])
+        common = {field.name: getattr(self, field.name) for field in fields(_Fitted)}
+        if self.baseline is not None:
+            common["baseline"] = replace(self.baseline, log_steps=shares[None] @ self.baseline.log_steps[rows])
+        if len(coef) > 1:
+            return Solution(lam, coef, intercept, gap, ratio, **common)
+        return Solution(lam, coef[0], float(intercept), gap, ratio, **common)
 
-    def predict(self, X: Any, offset: ArrayLike | None = None, scale: str = "response") -> Reals:
-        """Predictions of shape (n, K), on the "response" or the "link" scale."""
-        return _predict(X, self.coef, self.intercept, self.family, offset, scale)
+    def _link(self, X: Any, offset: ArrayLike | None) -> Reals:
+        return linear_predictor(X, self._by_class, self.intercept, offset)
+
+    def predict(self, X: Any, offset: ArrayLike | None = None, scale: str = "response") -> NDArray[Any]:
+        """Predictions of shape (n, K), on the "response", "link" or "class" scale.
+
+        On the first two, a multinomial model gives (n, K, classes).
+        """
+        return self._predict(X, offset, scale)
+
+    def survival(
+        self, X: Any, times: ArrayLike, offset: ArrayLike | None = None, strata: ArrayLike | None = None
+    ) -> Reals:
+        """For a Cox model, each row's probability of outliving each time, of shape (n, K, times)."""
+        return self._survival(X, times, offset, strata)
 
     def check(self) -> None:
-        fields = self.lambdas, self.intercept, self.gap, self.deviance_ratio
-        if any(field.shape[0] != self.coef.shape[0] or field.dtype != np.float64 for field in fields):
+        arrays = self.lambdas, self.intercept, self.gap, self.deviance_ratio, *self._by_class
+        if len({array.shape[:1] for array in arrays}) > 1 or any(array.dtype != np.float64 for array in arrays):
             raise ValueError("its arrays do not hold one number for each lambda")
 
     def _range(self) -> str:
@@ -142,6 +176,6 @@ class Path(Storable):
     def __repr__(self) -> str:
         return (
             f"<Path: {self.family}, {self.penalty}, {len(self)} lambdas {self._range()}, up to "
-            f"{self.n_nonzero.max(initial=0):,} of {self.coef.shape[1]:,} features, "
+            f"{self.n_nonzero.max(initial=0):,} of {self._by_class[0].shape[1]:,} features, "
             f"worst gap {self.gap.max(initial=0):.1e}>"
         )

@@ -84,7 +84,7 @@ class Design(ABC):
         def multiply(chunks: Any) -> None:
             for chunk in chunks:
                 start = np.concatenate(([0], self.lengths(which[chunk], scaling.centre).cumsum()))
-                columns = Columns(*self.buffers(int(start[-1])), start, height)
+                columns = Columns(*self.buffers(int(start[-1])), start, height, np.zeros_like(start))
                 self.gather(which[chunk], scaling, columns, 1)
                 out[:, chunk] = products(columns, residuals)
 

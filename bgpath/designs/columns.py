@@ -20,6 +20,7 @@ class Columns(NamedTuple):
     rows: RowNumbers
     start: Indices
     height: int  # the number of rows, padded to whole cache lines
+    first_row: Indices  # where each column begins in vectors that stack the rows of several classes
 
 
 @routine
@@ -31,6 +32,7 @@ def length(columns: Columns, j: int) -> int:
 def dot(columns: Columns, j: int, vector: Vector) -> float:
     """Column j times `vector`."""
     first, stop = np.uint64(columns.start[j]), np.uint64(columns.start[j + 1])
+    vector = vector[columns.first_row[j] :]
     if length(columns, j) == columns.height:
         return dot_tile(columns.values, (columns.start[j],), vector, (0,), columns.height)[0]
     total = 0.0
@@ -42,6 +44,7 @@ def dot(columns: Columns, j: int, vector: Vector) -> float:
 @routine
 def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     """Add `scale` times column j to `vector`."""
+    vector = vector[columns.first_row[j] :]
     if length(columns, j) == columns.height:
         add_scaled(vector, 0, columns.values, (columns.start[j],), (scale,), columns.height)
         return
@@ -52,6 +55,7 @@ def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
 @routine
 def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector: Vector) -> None:
     """Add `scale` times column j times `weights`, row by row, to `vector`."""
+    weights, vector = weights[columns.first_row[j] :], vector[columns.first_row[j] :]
     values = columns.values[columns.start[j] : columns.start[j + 1]]
     if len(values) == columns.height:
         for i in range(len(values)):
@@ -65,6 +69,7 @@ def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector
 @reduction
 def weighted_square(columns: Columns, j: int, weights: Vector) -> float:
     """The sum of `weights` times column j squared."""
+    weights = weights[columns.first_row[j] :]
     values = columns.values[columns.start[j] : columns.start[j + 1]]
     total = 0.0
     if len(values) == columns.height:
@@ -82,8 +87,9 @@ def _four_full(columns: Columns, which: Indices, at: int) -> bool:
     """Whether the next four of `which` can go through the vector loops together."""
     if at + 4 > len(which) or length(columns, which[at]) != columns.height:
         return False
-    rest = length(columns, which[at + 1]) + length(columns, which[at + 2]) + length(columns, which[at + 3])
-    return rest == 3 * columns.height
+    b, c, d, rows = which[at + 1], which[at + 2], which[at + 3], columns.first_row
+    full = length(columns, b) + length(columns, c) + length(columns, d) == 3 * columns.height
+    return full and rows[which[at]] == rows[b] == rows[c] == rows[d]
 
 
 @routine
@@ -99,7 +105,8 @@ def combine(columns: Columns, which: Indices, scales: Vector, vector: Vector) ->
     while at < len(which):
         if _four_full(columns, which, at):
             four = scales[which[at]], scales[which[at + 1]], scales[which[at + 2]], scales[which[at + 3]]
-            add_scaled(vector, 0, columns.values, _four_starts(columns, which, at), four, columns.height)
+            row = columns.first_row[which[at]]
+            add_scaled(vector, row, columns.values, _four_starts(columns, which, at), four, columns.height)
             at += 4
         else:
             add(columns, which[at], scales[which[at]], vector)
@@ -112,7 +119,8 @@ def dots(columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
     at = 0
     while at < len(which):
         if _four_full(columns, which, at):
-            four = dot_tile(columns.values, _four_starts(columns, which, at), vector, (0,), columns.height)
+            row = columns.first_row[which[at]]
+            four = dot_tile(columns.values, _four_starts(columns, which, at), vector, (row,), columns.height)
             out[which[at]], out[which[at + 1]], out[which[at + 2]], out[which[at + 3]] = four
             at += 4
         else:
@@ -131,11 +139,11 @@ def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> Non
                 out[k, at] = dot(columns, which[at], vectors[k])
             at += 1
             continue
-        starts = _four_starts(columns, which, at)
+        starts, row = _four_starts(columns, which, at), columns.first_row[which[at]]
         for k in range(0, count, 4):
             # Past the last vector, the tile repeats it.
             a, b, c = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
-            offsets = k * stride, a * stride, b * stride, c * stride
+            offsets = k * stride + row, a * stride + row, b * stride + row, c * stride + row
             tile = dot_tile(vectors, offsets, columns.values, starts, columns.height)
             out[k, at], out[k, at + 1], out[k, at + 2], out[k, at + 3] = tile[0:4]
             out[a, at], out[a, at + 1], out[a, at + 2], out[a, at + 3] = tile[4:8]
@@ -149,9 +157,9 @@ def _products(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) ->
     cross(columns, which, vectors, out)
 
 
-def products(columns: Columns, vectors: Matrix, first: int = 0) -> Matrix:
-    """Each of `vectors` times each column from `first` on."""
-    which = np.arange(first, len(columns.start) - 1)
+def products(columns: Columns, vectors: Matrix) -> Matrix:
+    """Each of `vectors` times each column."""
+    which = np.arange(len(columns.start) - 1)
     out = np.empty((len(vectors), len(which)))
     _products(columns, which, vectors, out)
     return out

@@ -97,14 +97,17 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 def _canonical(X: Any) -> Any:
     """X as sorted CSC without duplicates. It shares the caller's arrays if they are so already."""
-    X = X.tocsc()
-    data = X.data.astype(np.float64) if X.dtype.char == "g" else X.data
     try:
-        # A wrapper of our own, because SciPy notes what it learns on the object it is asked about.
-        X = sp.csc_array((data, X.indices, X.indptr), shape=X.shape)
+        if X.format not in ("csc", "csr"):
+            X = sp.coo_array(X)
+            X = sp.coo_array((X.data, X.coords), shape=X.shape).tocsc()  # the constructor checks the indices
+        # A wrapper of our own, because SciPy notes what it learns on the object that it is asked about.
+        data = X.data.astype(np.float64) if X.dtype.char == "g" else X.data
+        X = (sp.csc_array if X.format == "csc" else sp.csr_array)((data, X.indices, X.indptr), shape=X.shape)
         X.check_format(full_check=True)
     except ValueError as error:
         raise InputError(f"X is not a valid sparse matrix: {error}") from None
+    X = X.tocsc()
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

@@ -1,28 +1,37 @@
-"""What the solver needs of a loss L(eta), where eta is the linear predictor of every row."""
+"""What the solver needs of a loss L(eta), where eta is the linear predictor of every row.
+
+L is half the mean deviance, so its infimum is 0. It is quadratic or a sum of exponentials and log-sum-exps, which
+is all that the certificate in `solver.certificate` relies on. With several classes, eta holds one after another.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from bgpath.runtime.jit import Matrix, Vector, virtual
+from bgpath import checks
+from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, virtual
+from bgpath.runtime.simd import aligned, padded
 
 
 class Loss(NamedTuple):
     """A family's kernels and their data. Rows are padded to whole cache lines, with weight 0."""
 
     data: Matrix
+    index: Indices
     quadratic: bool  # whether the Hessian is the same everywhere
+    resolution: float  # differences in the loss below this are rounding, however small the loss is
     evaluate: int
     hessian: int
-    gap: int
 
 
 @virtual
 def evaluate_loss(at: int, loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> float:
-    """L(eta), as half the mean deviance. Writes -L' to `residual`, and what `apply_hessian` needs to `curvature`.
+    """L(eta). Writes -L' to `residual`, and what `apply_hessian` needs to `curvature`.
 
     Row 0 of `curvature` is the Hessian's diagonal, or an upper bound on it.
     """
@@ -35,34 +44,60 @@ def apply_hessian(at: int, loss: Loss, curvature: Matrix, vector: Vector) -> Non
     raise NotImplementedError
 
 
-@virtual
-def loss_gap(at: int, loss: Loss, eta: Vector, dual: Vector, scale: float) -> float:
-    """The loss's share of the duality gap, L(eta) + L*(-u) + u . eta at u = scale * dual, or a bound on it."""
-    raise NotImplementedError
+@kernel
+def diagonal_hessian(loss: Loss, curvature: Matrix, vector: Vector) -> None:
+    for i in range(len(vector)):
+        vector[i] *= curvature[0, i]
+
+
+def pad_rows(*rows: NDArray[Any]) -> Matrix:
+    table = aligned((len(rows), padded(len(rows[0]))))
+    table[:, : len(rows[0])] = rows
+    return table
+
+
+def make_loss(
+    data: Matrix,
+    evaluate: Any,
+    hessian: Any = diagonal_hessian,
+    *,
+    index: Indices | None = None,
+    quadratic: bool = False,
+    resolution: float = 0.0,
+) -> Loss:
+    index = np.empty(0, np.int64) if index is None else index
+    kernels = address(evaluate_loss, evaluate), address(apply_hessian, hessian)
+    return Loss(data, index, quadratic, float(resolution), *kernels)
 
 
 class Response(NamedTuple):
     """A family bound to one response."""
 
     loss: Loss
-    offset: Vector  # padded; the solver's eta is offset + intercept + X w
-    shift: float  # a part of the intercept that the family has taken out beforehand
-    constant: bool  # whether the intercept and offset alone fit it exactly
+    offset: Matrix  # a padded row for each class; the solver's eta is offset + intercept + X w
+    shift: Vector  # for each class, a part of the intercept that has been moved into the offset or the response
     curvature_rows: int = 1
+    classes: NDArray[Any] | None = None  # the user's labels
+    baseline: Callable[[Matrix, Vector], Any] | None = None  # from rows of eta and their intercepts
 
 
 class Family(ABC):
     """A loss and its link function."""
 
     name: ClassVar[str]
+    has_intercept: ClassVar[bool] = True  # if not, the loss is blind to one, and columns are always centred
 
     @abstractmethod
-    def bind(self, y: Any, weights: Vector, offset: Vector | None, intercept: bool) -> Response:
-        """Check y and set up the loss. `weights` sum to 1."""
+    def bind(self, y: Any, weights: Vector, offset: Any, intercept: bool) -> Response:
+        """Check y and the offset, and set up the loss. `weights` sum to 1."""
 
     @abstractmethod
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
-        """The expected response."""
+        """The prediction on the response scale. Classes, if there are several, lie along the last axis."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def offsets(offset: Any, n: int) -> Vector:
+    return np.zeros(n) if offset is None else checks.vector("offset", offset, n)

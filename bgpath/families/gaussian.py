@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath.errors import InputError
-from bgpath.families.base import Family, Loss, Response, apply_hessian, evaluate_loss, loss_gap
-from bgpath.runtime.jit import Matrix, Vector, address, kernel, reduction
-from bgpath.runtime.simd import aligned, padded
+from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
+from bgpath.runtime.jit import Matrix, Vector, kernel, reduction
 
 TARGET, WEIGHT = range(2)
 
@@ -26,38 +25,15 @@ def _residuals(data: Matrix, eta: Vector, residual: Vector, curvature: Vector) -
     return total / 2
 
 
-@reduction
-def _distance(data: Matrix, eta: Vector, dual: Vector, scale: float) -> float:
-    total = 0.0
-    for i in range(len(eta)):
-        weight = data[WEIGHT, i]
-        miss = weight * (data[TARGET, i] - eta[i]) - scale * dual[i]
-        total += miss * (miss / weight) if weight > 0 else 0.0
-    return total / 2
-
-
 @kernel
 def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> float:
     return _residuals(loss.data, eta, residual, curvature[0])
 
 
-@kernel
-def _hessian(loss: Loss, curvature: Matrix, vector: Vector) -> None:
-    for i in range(len(vector)):
-        vector[i] *= curvature[0, i]
-
-
-@kernel
-def _gap(loss: Loss, eta: Vector, dual: Vector, scale: float) -> float:
-    return _distance(loss.data, eta, dual, scale)
-
-
 def least_squares(target: Vector, weights: Vector, shift: float = 0.0) -> Response:
     """The loss for a response that is already checked and centred."""
-    data = aligned((2, padded(len(target))))
-    data[TARGET, : len(target)], data[WEIGHT, : len(target)] = target, weights
-    kernels = address(evaluate_loss, _evaluate), address(apply_hessian, _hessian), address(loss_gap, _gap)
-    return Response(Loss(data, True, *kernels), aligned(data.shape[1]), shift, not target.any())
+    loss = make_loss(pad_rows(target, weights), _evaluate, quadratic=True)
+    return Response(loss, pad_rows(np.zeros(len(target))), np.array([shift]))
 
 
 class Gaussian(Family):
@@ -65,10 +41,10 @@ class Gaussian(Family):
 
     name = "gaussian"
 
-    def bind(self, y: Any, weights: Vector, offset: Vector | None, intercept: bool) -> Response:
+    def bind(self, y: Any, weights: Vector, offset: Any, intercept: bool) -> Response:
         target = checks.vector("y", y, len(weights))
-        if offset is not None:
-            target -= offset
+        checks.require("y", target, (np.abs(target) < 1e300) | (weights == 0), "rescaled to below 1e300 in size")
+        target = np.where(weights > 0, target, 0.0) - offsets(offset, len(weights))
         # The mean comes out here, so that one far above the spread costs the solver no digits.
         shift, counted = 0.0, weights > 0
         if intercept:

@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from bgpath import checks
 from bgpath.designs.columns import Columns
-from bgpath.runtime.jit import Flags, Indices, Vector, virtual
+from bgpath.runtime.jit import IndexMatrix, Indices, Matrix, Vector, address, routine, virtual
 
 EVERY = slice(None)
+NOISE = 1e-12  # a gradient must pass its threshold by this share to count, so that rounding admits no dust
 
 
 class Limits(NamedTuple):
@@ -29,17 +30,24 @@ class Limits(NamedTuple):
 
 
 class Term(NamedTuple):
-    """A penalty's kernels and their data, for the variables of one working set."""
+    """A penalty's kernels and their data, for the variables of one working set. Each class is penalised apart."""
 
-    parameters: Vector
-    limits: Limits
-    floor: Vector  # a zero variable stays zero while |gradient| <= lambda * floor
-    linear: bool  # whether f has no curvature on any face
-    shape: int  # the address of a scalar function, for kernels that want one
     value: int
     gap: int
     sweep: int
     face: int
+    parameters: Vector
+    limits: Limits
+    floor: Vector  # a zero variable stays zero while |gradient| <= lambda * floor
+    linear: bool  # whether f has no curvature on any face
+    thorough: bool = False  # whether every sweep must be
+    shape: int = 0  # the address of a scalar function, for kernels that want one
+    classes: Indices = np.empty(0, np.int64)  # of each variable
+    block: Indices = np.empty(0, np.int64)  # of each variable, where the Hessian couples those of a block
+    pieces: Matrix = np.empty((0, 0))  # where each class pays the largest of its rows of pieces @ |coef|
+    state: Matrix = np.empty((0, 0))  # kept from run to run, a row for each class: the pieces' multipliers
+    reals: Matrix = np.empty((0, 0))  # scratch
+    lists: IndexMatrix = np.empty((0, 0), np.int64)  # scratch
 
 
 class Model(NamedTuple):
@@ -51,15 +59,23 @@ class Model(NamedTuple):
     weights: Vector  # the curvature of each row
     diagonal: Vector  # the curvature of each live variable
     gradient: Vector  # columns times residual, before the sweep
-    shadowed: Flags  # copies of other columns, which must stay zero
+    original: Indices  # the variable that each is a copy of, or itself
 
 
 class Face(NamedTuple):
-    """The penalty where it is smooth around a point. All but `members` are indexed by variable."""
+    """The penalty where it is smooth around a point. All but the two lists are indexed by variable.
+
+    Where magnitudes are tied, one member leads, and its slope and ends speak for its followers too. The Hessian is
+    diagonal, less the outer product of `lean` with itself within each block.
+    """
 
     members: Indices  # the variables that can move
+    followers: Indices  # those that move with a member
+    leader: Indices  # which member
+    share: Vector  # a follower's coefficient over its leader's
     slope: Vector
-    bend: Vector  # the second derivative
+    bend: Vector  # the Hessian's diagonal part
+    lean: Vector
     low: Vector  # where the face ends, at a kink or a bound
     high: Vector
 
@@ -89,9 +105,27 @@ def penalty_sweep(at: int, term: Term, model: Model, live: Indices, lam: float, 
 
 
 @virtual
-def penalty_face(at: int, term: Term, coef: Vector, live: Indices, face: Face) -> int:
-    """Describe the face that `coef` lies on, and return its number of members."""
+def penalty_face(at: int, term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int]:
+    """Describe the face that `coef` lies on, and return its numbers of members and followers."""
     raise NotImplementedError
+
+
+def link(value: Any, gap: Any, sweep: Any, face: Any) -> tuple[int, int, int, int]:
+    """The first four fields of a `Term`."""
+    return (
+        address(penalty_value, value),
+        address(penalty_gap, gap),
+        address(penalty_sweep, sweep),
+        address(penalty_face, face),
+    )
+
+
+@routine
+def free_gap(term: Term, j: int, coef: float, gradient: float) -> float:
+    """An unpenalised variable's share of the gap. Between its bounds, the dual point has been projected off it."""
+    lower, upper = term.limits.lower[j], term.limits.upper[j]
+    end = 0.0 if lower < coef < upper else upper if gradient > 0 else lower
+    return abs(gradient * (end - coef)) if gradient != 0 else 0.0
 
 
 class Penalty(ABC):
@@ -130,8 +164,21 @@ class Penalty(ABC):
         """The penalty whose lambda_max starts the default grid: this one, unless it has none."""
         return self
 
+    @property
+    def one_copy_suffices(self) -> bool:
+        """Whether, of two equal columns with equal floors, one can always stay at zero."""
+        return False
+
+    def initial_state(self) -> Vector:
+        """One class's row of `Term.state`."""
+        return np.empty(0)
+
+    def focus(self, states: Matrix) -> Penalty:
+        """The penalty whose `pressure` screens one class, at solutions that have these states."""
+        return self
+
     @abstractmethod
-    def term(self, which: Indices, limits: Limits) -> Term:
+    def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
         """The kernels for a working set of these columns. An intercept appears as column -1."""
 
     def parameters(self) -> dict[str, Any]:

@@ -9,22 +9,8 @@ from typing import Any
 import numpy as np
 
 from bgpath.designs.columns import add_weighted, dot
-from bgpath.penalties.base import (
-    EVERY,
-    Face,
-    Limits,
-    Model,
-    Penalty,
-    Term,
-    penalty_face,
-    penalty_gap,
-    penalty_sweep,
-    penalty_value,
-)
+from bgpath.penalties.base import EVERY, NOISE, Face, Limits, Model, Penalty, Term, free_gap, link
 from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine, virtual
-
-# A gradient must pass its threshold by this share to count, so that rounding admits no dust.
-NOISE = 1e-12
 
 
 @virtual
@@ -70,7 +56,9 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
     for j in live:
         old, curvature = model.coef[j], model.diagonal[j]
         inside = old != 0 and lower[j] < old < upper[j]
-        if model.shadowed[j] or not curvature > 0 or (not thorough and (inside or factor[j] == 0)):
+        k = model.original[j]
+        shadowed = k != j and old == 0 and lower[k] < model.coef[k] < upper[k]
+        if shadowed or not curvature > 0 or (not thorough and (inside or factor[j] == 0)):
             continue
         pull = dot(model.columns, j, model.residual) + curvature * old
         price, size = lam * factor[j], 0.0
@@ -96,7 +84,7 @@ def _value(term: Term, coef: Vector, live: Indices) -> float:
 
 
 @kernel
-def _face(term: Term, coef: Vector, live: Indices, face: Face) -> int:
+def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int]:
     factor, lower, upper = term.limits
     count = 0
     for j in live:
@@ -109,7 +97,7 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> int:
         face.low[j] = 0.0 if kinked and coef[j] > 0 else lower[j]
         face.high[j] = 0.0 if kinked and coef[j] < 0 else upper[j]
         count += 1
-    return count
+    return count, 0
 
 
 @routine
@@ -153,9 +141,7 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
         size, pull = abs(coef[j]), scale * abs(gradient[j])
         bound = upper[j] if gradient[j] > 0 else -lower[j]
         if factor[j] == 0:
-            projected = lower[j] < coef[j] < upper[j]  # the dual point has been, off this column
-            end = 0.0 if projected else math.copysign(bound, gradient[j])
-            total += pull * abs(end - coef[j]) if pull > 0 else 0.0
+            total += free_gap(term, j, coef[j], scale * gradient[j])
             continue
         price = lam * factor[j]
         if coef[j] * gradient[j] < 0:  # on the wrong side: first pay for the way back to zero
@@ -188,6 +174,10 @@ class Coordinatewise(Penalty):
         least, greatest = self.slope_range()
         return least == greatest
 
+    @property
+    def one_copy_suffices(self) -> bool:
+        return self.is_linear()
+
     def at_zero(self) -> float:
         """phi(0)."""
         return 0.0
@@ -211,16 +201,8 @@ class Coordinatewise(Penalty):
             return np.where(sizes > 0, math.inf, 0.0)
         return sizes if least == 1 else sizes / least
 
-    def term(self, which: Indices, limits: Limits) -> Term:
+    def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
         least, linear = self.slope_range()[0], self.is_linear()
-        return Term(
-            np.array((least,) if linear else self.constants(), float),
-            limits,
-            least * limits.factor,
-            linear,
-            0 if linear else address(shape_at, self.shape),
-            address(penalty_value, _value),
-            address(penalty_gap, _gap),
-            address(penalty_sweep, _sweep),
-            address(penalty_face, _face),
-        )
+        parameters = np.array((least,) if linear else self.constants(), float)
+        shape = 0 if linear else address(shape_at, self.shape)
+        return Term(*link(_value, _gap, _sweep, _face), parameters, limits, least * limits.factor, linear, shape=shape)

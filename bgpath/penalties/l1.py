@@ -50,5 +50,5 @@ class WeightedL1(L1):
     def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
         return np.divide(sizes, self.weights[which])
 
-    def term(self, which: Indices, limits: Limits) -> Term:
-        return super().term(which, limits._replace(factor=limits.factor * self.weights[which]))
+    def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
+        return super().term(which, classes, limits._replace(factor=limits.factor * self.weights[which]))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import pickle
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -77,8 +78,11 @@ class KernelCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
-            if (compiled := super().load_overload(signature, context)) is not None:
-                return compiled
+            try:
+                if (compiled := super().load_overload(signature, context)) is not None:
+                    return compiled
+            except (EOFError, pickle.UnpicklingError):  # cut short, as by a full disk
+                self.flush()
         _announce_compiling()
         return None
 

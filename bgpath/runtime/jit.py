@@ -22,6 +22,7 @@ from bgpath.runtime.cache import KernelCache
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
+IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 RowNumbers = Annotated[NDArray[np.uint32], types.uint32[::1]]
 Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
 
@@ -48,6 +49,12 @@ def reduction(function: Function) -> Function:
     """A `routine` whose sums may be reordered, so that they vectorise."""
     options = _OPTIONS | {"fastmath": {"reassoc", "contract", "nsz"}}
     return register_jitable(no_cpython_wrapper=True, **options)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A `routine` that is always inlined, so that loops around it vectorise. It may fuse multiplies and adds."""
+    options = _OPTIONS | {"fastmath": {"contract"}}
+    return register_jitable(no_cpython_wrapper=True, forceinline=True, **options)(function)
 
 
 def _numba_type(annotation: Any) -> Any:

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from bgpath.runtime.jit import Vector, routine
+from bgpath.runtime.jit import Vector, reduction, routine
 
 LINE = 64  # bytes
 _INT = ir.IntType(32)
@@ -47,6 +47,14 @@ def fill(target: Vector, value: float) -> None:
 def copy(source: Vector, target: Vector) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@reduction
+def total(values: Vector) -> float:
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i]
+    return result
 
 
 class _Lanes:

@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgpath.designs.columns import Columns, add, cross
-from bgpath.families.base import Loss, apply_hessian
 from bgpath.runtime.jit import Indices, Matrix, Vector, reduction, routine
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded
 
@@ -28,6 +26,7 @@ class Factor(NamedTuple):
     inverse: Vector  # 1 / R[i, i]
     member: Indices  # the variable at each position
     place: Indices  # the position of each variable, or -1
+    company: Vector  # by position: tells which followers a member had when it entered
     size: Indices  # one number: the positions in use, holes included
     curvature: Matrix  # the loss's, as it was when the factor was begun
     block: Matrix  # scratch: right-hand sides
@@ -47,6 +46,7 @@ def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | Non
         aligned(capacity),
         np.zeros(capacity, np.int64),
         np.full(variables, -1) if old is None else old.place,
+        np.zeros(capacity),
         np.zeros(1, np.int64) if old is None else old.size,
         curvature.copy() if old is None else old.curvature,
         aligned((batch, capacity)),
@@ -56,6 +56,7 @@ def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | Non
     if old is not None:
         size, stop = old.size[0], padded(old.size[0])
         factor.inverse[:size], factor.member[:size] = old.inverse[:size], old.member[:size]
+        factor.company[:size] = old.company[:size]
         for i in range(0, size, 8):
             _lines(factor, i)[:, : stop - i] = _lines(old, i)[:, : stop - i]
     return factor
@@ -164,7 +165,7 @@ def close_holes(factor: Factor) -> None:
     R, member, place, size = factor.values, factor.member, factor.place, 0
     for i in range(factor.size[0]):
         if factor.inverse[i] > 0:
-            member[size], factor.inverse[size] = member[i], factor.inverse[i]
+            member[size], factor.inverse[size], factor.company[size] = member[i], factor.inverse[i], factor.company[i]
             size += 1
     for i in range(size):
         target, source = factor.origin[i], factor.origin[place[member[i]]]
@@ -190,30 +191,23 @@ def restart(factor: Factor, curvature: Matrix) -> None:
 
 
 @routine
-def extend(factor: Factor, columns: Columns, loss: Loss, entrants: Indices, bend: Vector, lam: float) -> None:
-    """Append at most `len(block)` variables, whose penalty adds `lam * bend` to the diagonal."""
+def append(factor: Factor, entrants: Indices) -> None:
+    """Take in variables whose Hessian entries are in `block` (with the members) and `corner` (with each other)."""
     R, block, corner = factor.values, factor.block, factor.corner
-    size, count = factor.size[0], len(entrants)
+    size, count, stride = factor.size[0], len(entrants), block.shape[1]
     for k in range(count):
-        fill(factor.images[k], 0.0)
-        add(columns, entrants[k], 1.0, factor.images[k])
-        apply_hessian(loss.hessian, loss, factor.curvature, factor.images[k])
-        factor.member[size + k], factor.place[entrants[k]] = entrants[k], size + k
         fill(block[k, size : padded(size + count)], 0.0)
-    cross(columns, factor.member[:size], factor.images[:count], block)
-    cross(columns, entrants, factor.images[:count], corner)
     _forward(factor, count)
-    stride = block.shape[1]
     for k in range(count):
         p = size + k
         fill(block[k, size : padded(size + count)], 0.0)
         for c in range(k + 1):
-            known = dot_tile(block, (k * stride,), block, (c * stride,), padded(size + c))[0]
+            rest = corner[k, c] - dot_tile(block, (k * stride,), block, (c * stride,), padded(size + c))[0]
             if c < k:
-                block[k, size + c] = (corner[k, c] - known) * factor.inverse[size + c]
+                block[k, size + c] = rest * factor.inverse[size + c]
             else:
-                diagonal = corner[k, k] + lam * bend[entrants[k]]
-                factor.inverse[p] = 1 / math.sqrt(max(abs(diagonal - known), RIDGE * diagonal, 1e-300))
+                factor.inverse[p] = 1 / math.sqrt(max(abs(rest), RIDGE * corner[k, k], 1e-300))
+        factor.member[p], factor.place[entrants[k]] = entrants[k], p
         fill(R[factor.origin[p] + p // 8 * 8 : factor.origin[p] + p + 1], 0.0)
     for i in range(size + count):
         row = R[factor.origin[i] + size :]

@@ -32,7 +32,7 @@ def _pays(null: Null, lambdas: Vector) -> bool:
         return False
     if len(problem.free) or not lambdas[-1] < null.lambda_max < np.inf:  # the allowance needs A > 0 everywhere
         return False
-    pressure = problem.penalty.pressure(null.screen.sizes) * (null.unit / lambdas[-1])
+    pressure = problem.penalty.pressure(null.screen.sizes[0]) * (null.unit / lambdas[-1])
     return 200 * max(len(lambdas), 10) * int(np.count_nonzero(pressure > 2)) >= d * d
 
 
@@ -58,6 +58,7 @@ def _compressed(problem: Problem, root: Matrix) -> Problem:
         problem,
         design=DenseDesign(root[:, :d], None, problem.threads),
         scaling=Scaling(np.zeros(d), (gain > 0).astype(float)),
+        spread=problem.spread * gain / np.sqrt(rows),
         weights=ones / rows,
         response=least_squares(root[:, d], ones),
         limits=Limits(problem.limits.factor, *bounds),
@@ -65,7 +66,7 @@ def _compressed(problem: Problem, root: Matrix) -> Problem:
     )
 
 
-def _allowance(problem: Problem, stretch: Stretch, norms: Vector, objective: float) -> Vector:
+def _allowance(problem: Problem, stretch: Stretch, norms: Vector) -> Vector:
     """How much larger each gap could be on X itself.
 
     Entry (i, j) of R'R is off by at most error * norm_i * norm_j, so gradient j by error * norm_j * reach.
@@ -76,9 +77,9 @@ def _allowance(problem: Problem, stretch: Stretch, norms: Vector, objective: flo
     reach = norms[-1] + np.einsum("kj,j->k", np.abs(stretch.coef), norms[stretch.variables])
     factor = problem.limits.factor
     shrink = error * reach * problem.penalty.pressure(norms[:-1] / factor).max() / stretch.lambdas
-    penalty = np.maximum(objective + stretch.gap - stretch.loss, 0)  # lambda f(w) is at most this
+    penalty = stretch.lambdas * stretch.penalty
     loss = stretch.loss + error * reach**2
-    return error * reach**2 + shrink * (2 * penalty + 2 * np.sqrt(stretch.gap * loss) + shrink * loss)
+    return error * reach**2 + shrink * (2 * penalty + 2 * np.sqrt(stretch.gap) * np.sqrt(loss) + shrink * loss)
 
 
 def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Start | None) -> Iterator[Stretch]:
@@ -93,9 +94,9 @@ def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Sta
         yield from trace(null, lambdas[:above], tol, enough, None)
         lambdas, norms = lambdas[above:], np.sqrt(gram.diagonal())
         for stretch in trace(Null(_compressed(problem, _root(gram, norms))), lambdas, tol / 10, enough, start):
-            stretch = stretch._replace(gap=stretch.gap + _allowance(problem, stretch, norms, null.objective))
+            stretch = stretch._replace(gap=stretch.gap + _allowance(problem, stretch, norms))
             proved = int(np.cumprod(stretch.gap <= tol).sum())
-            yield stretch.rows(slice(proved))
+            yield stretch.head(proved)
             lambdas = lambdas[proved:]
             if proved < len(stretch.lambdas):
                 used = np.flatnonzero(stretch.coef[proved])

@@ -1,4 +1,4 @@
-"""Choose the next run of lambdas, and guess the columns it will need. A wrong guess costs only time."""
+"""Choose the next run of lambdas, and guess the variables it will need. A wrong guess costs only time."""
 
 from __future__ import annotations
 
@@ -6,64 +6,79 @@ import math
 
 import numpy as np
 
-from bgpath.runtime.jit import Indices, Vector
-from bgpath.solver.screen import Screen
-from bgpath.solver.working_set import WorkingSet
+from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.solver.null import Null
+from bgpath.solver.state import Run
 
 LONGEST = 24  # lambdas in a run
+_STACKED = 1 << 22  # values in a run's residuals
 
 
 class Lookahead:
     """Extrapolates each column's gradient in a straight line, and adds a margin learnt from its own misses.
 
     Long runs share the cost of a scan between many lambdas, but need a wide margin and so many candidates.
+    Lambdas here are prices: what the kernels are given.
     """
 
-    def __init__(self, screen: Screen, working: WorkingSet) -> None:
-        self._screen, self._working = screen, working
-        self._length = LONGEST if screen.problem.design.scan_cost > 1 else 8
+    def __init__(self, null: Null) -> None:
+        self._screen, self._working, self._problem = null.screen, null.working, null.problem
+        self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST)
+        self._length = self._longest if null.problem.design.scan_cost > 1 else min(8, self._longest)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
         self._pressure, self._span = np.empty(0), 0.0
+        # The latest sound solution: its lambda, its residual over that, and the penalty's state.
+        self._here, self._residual = null.top_price, null.residual * (null.unit / null.top_price)
+        self._state = null.run.state
+        self._last, self._previous = null.unit, 0.0  # what the screen's latest two residuals were divided by
 
-    def plan(self, lambdas: Vector, here: float, last: float, previous: float) -> int:
-        """Fill the working set for a run from `here`, and return how many of `lambdas` it should take.
+    def _budget(self) -> int:
+        """How many variables the working set can hold before they cost more than the scans that they save."""
+        design, support = self._problem.design, int(np.count_nonzero(self._working.coef))
+        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, 400)
+        return support + max(int(min(wanted, design.working_memory / (8 * design.shape[0]) - support)), 16)
 
-        The screen's latest two residuals were divided by `last` and `previous`.
-        """
-        working, penalty = self._working, self._screen.problem.penalty
-        support = int(np.count_nonzero(working.coef))
-        design = self._screen.problem.design
-        n, d = design.shape
-        spare = min(design.scan_cost * max(support // 2, d // 64, 400), design.working_memory / (8 * n) - support)
-        budget = support + max(int(spare), 16)
-        length = min(self._length, len(lambdas))
+    def _forecast(self, lam: float) -> Vector:
+        last, previous = self._last, self._previous
+        stride = min((last - lam) / (previous - last), 2 * LONGEST) if previous > last else 0.0
+        return self._screen.forecast((1 + stride) * last / lam, -stride * previous / lam, self._state)
+
+    def plan(self, lambdas: Vector) -> int:
+        """Fill the working set for a run, and return how many of `lambdas` it should take."""
+        working, budget, length = self._working, self._budget(), min(self._length, len(lambdas))
         while True:
-            end = lambdas[length - 1]
-            stride = min((last - end) / (previous - last), 2 * LONGEST) if previous > last else 0.0
-            pressure = penalty.pressure(self._screen.forecast((1 + stride) * last / end, -stride * previous / end))
-            self._span = max(math.log(here / end), 0.01)
-            candidates = np.flatnonzero(pressure > 1 - min(0.02 + 1.5 * self._miss_rate * self._span, 0.5))
+            self._pressure = pressure = self._forecast(lambdas[length - 1])
+            self._span = max(math.log(self._here / lambdas[length - 1]), 0.01)
+            candidates = (pressure > 1 - min(0.02 + 1.5 * self._miss_rate * self._span, 0.5)).nonzero()[0]
             if len(candidates) <= budget or length == 1 or pressure[candidates[0]] == math.inf:
                 break
             length = min(length - 1, max(1, round(length * max(budget / len(candidates), 0.1) ** 0.35)))
-        self._length = min(length + (length if 3 * len(candidates) < 2 * budget else 1), LONGEST)
-        self._pressure = pressure
+        self._length = min(length + (length if 3 * len(candidates) < 2 * budget else 1), self._longest)
         candidates = strongest(candidates, pressure[candidates], budget + budget // 4)
         wanted = np.zeros(len(working.holds), bool)
         wanted[candidates] = True
         working.retain(wanted[working.variables])
-        working.add(candidates[~working.holds[candidates]])
+        working.add(candidates)
         return length
 
-    def learn(self, used: Indices) -> None:
-        """Note the columns that the run turned out to need."""
-        if not self._span:
-            return  # no forecast was made
-        miss = 1 - self._pressure[used].min(initial=1)
-        self._miss_rate = max(miss / self._span, (miss / self._span + 2 * self._miss_rate) / 3)
+    def residuals(self, run: Run) -> Matrix:
+        """What the screen should check: the run's residuals, and the one before if that is needed for a slope."""
+        return run.duals if len(run.duals) > 1 else np.array([self._residual, run.duals[0]])
+
+    def learn(self, run: Run, sound: int, missed: Indices) -> None:
+        """Note where the screen now stands, and which variables the run turned out to need."""
+        self._last, self._previous = run.lambdas[-1], run.lambdas[-2] if len(run.lambdas) > 1 else self._here
+        if sound:
+            self._here, self._residual = run.lambdas[sound - 1], run.duals[sound - 1]
+            self._state = run.state[sound - 1 : sound]
+        if self._span:  # or else there was no forecast
+            free = self._working.n_free
+            used = np.concatenate((self._working.variables[free:][run.coef[-1, free:] != 0], missed))
+            rate = (1 - self._pressure[used].min(initial=1)) / self._span
+            self._miss_rate = max(rate, (rate + 2 * self._miss_rate) / 3)
 
 
 def strongest(which: Indices, pressure: Vector, count: int) -> Indices:
-    """The `count` columns under most pressure, or all those under infinite pressure, in ascending order."""
+    """The `count` variables under most pressure, or all those under infinite pressure, in ascending order."""
     count = max(count, int(np.count_nonzero(pressure == math.inf)))
     return which if len(which) <= count else np.sort(which[np.argpartition(pressure, -count)[-count:]])

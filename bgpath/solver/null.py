@@ -7,48 +7,74 @@ from dataclasses import replace
 
 import numpy as np
 
-from bgpath.penalties.base import Limits, Penalty
+from bgpath.errors import InputError
+from bgpath.penalties.base import Penalty
+from bgpath.runtime.jit import Vector
 from bgpath.solver.problem import Problem
 from bgpath.solver.screen import Screen
-from bgpath.solver.state import Run
+from bgpath.solver.state import CEILING, Run
 from bgpath.solver.working_set import WorkingSet
 
 _NOTHING = 1e-14  # a correlation with the residual that rounding alone could give
 
 
-def _fit_free(working: WorkingSet) -> Run:
-    return working.solve(np.ones(1), np.zeros(1))
+def _fit_free(working: WorkingSet, tol: float = 0.0) -> Run:
+    return working.solve(np.ones(1), np.array([tol]))
+
+
+def _refuse_divergence(working: WorkingSet, objective: float) -> Run:
+    """Near a minimiser, a millionfold smaller gap barely moves eta. On the way to infinity, it moves it by 14."""
+    rough, fine = _fit_free(working, 1e-9 * objective), _fit_free(working, 1e-15 * objective)
+    moved = (fine.eta - rough.eta).reshape(working.problem.n_classes, -1)[:, : len(working.problem.weights)]
+    if len(moved) > 1:
+        moved -= moved.mean(axis=0)
+    if np.abs(moved[:, working.problem.weights > 0]).max() > 1:
+        raise InputError(
+            "the loss has no minimiser: the unpenalised columns predict some rows perfectly (they separate classes, "
+            "zero counts or events), so their coefficients grow without end; penalise or bound them"
+        )
+    return _fit_free(working)
 
 
 class Null:
     """Fits the intercept and the unpenalised columns, and leaves a working set and a screen to go on from."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.problem, loss = problem, problem.response.loss
         self.working = WorkingSet(problem)
         self.variables = self.working.variables
-        self.run = bare = _fit_free(self.working)
         if len(problem.free):
-            penalised = Limits(np.broadcast_to(1.0, problem.design.shape[1]), *problem.limits[1:])
+            penalised = problem.limits._replace(factor=np.broadcast_to(1.0, problem.design.shape[1]))
             bare = _fit_free(WorkingSet(replace(problem, limits=penalised)))
-        self.objective = 0.0 if problem.response.constant else float(bare.loss[0])  # the unit of every gap
+            self.run = _fit_free(self.working) if loss.quadratic else _refuse_divergence(self.working, bare.loss[0])
+        else:
+            self.run = bare = _fit_free(self.working)
+        self.objective = float(bare.loss[0]) if bare.loss[0] > loss.resolution else 0.0  # the unit of every gap
+        self.working.notes[CEILING] = bare.loss[0] * (1 + 1e-9)
 
         # The screen works in residuals over lambda. Until there is a lambda, the residual's own size stands in.
-        self.unit = math.sqrt(np.square(bare.duals).sum()) or 1.0
+        self.unit = float(np.abs(bare.duals).max()) or 1.0
         self.residual = self.run.duals[0] / self.unit
         self.screen = Screen(problem, self.residual)
+        self.grid_start = 0.0
         stand_in = problem.penalty.stand_in()
-        self.grid_start = self._lambda_max(stand_in) if self.objective > 0 else 0.0
+        if self.objective > 0:
+            rows = (bare.duals / self.unit).reshape(problem.n_classes, -1)[:, : len(problem.weights)]
+            noise = _NOTHING * math.sqrt((rows * rows / np.where(problem.weights > 0, problem.weights, 1)).sum())
+            tops = (self._lambda_max(stand_in, k, sizes, noise) for k, sizes in enumerate(self.screen.sizes))
+            self.grid_start = max(tops) * self.unit
+        self.top_price = self.grid_start
         self.lambda_max = self.grid_start if stand_in is problem.penalty or not self.grid_start else math.inf
 
-    def _lambda_max(self, penalty: Penalty) -> float:
-        """Columns whose pressure is below a lower bound on lambda_max cannot change it."""
-        pressure = penalty.pressure(self.screen.sizes)
+    def _lambda_max(self, penalty: Penalty, k: int, bounds: Vector, noise: float) -> float:
+        """For class k. Columns whose pressure is below a lower bound on lambda_max cannot change it."""
+        problem, pressure = self.problem, penalty.pressure(bounds)
         cut = 0.9 * pressure.max()
         while True:
-            which = np.flatnonzero(pressure > cut)
-            sizes = self.screen.exact(which, self.residual[None])[0]
-            found = penalty.lambda_max(sizes * (sizes > _NOTHING * self.screen.norms[which]), which)
+            columns = (pressure > cut).nonzero()[0]
+            sizes = self.screen.exact(k * len(bounds) + columns, self.residual[None])[0]
+            sizes *= sizes > noise * problem.spread[columns] * problem.gain[columns]
+            found = penalty.lambda_max(sizes, columns)
             if found >= cut:
-                return found * self.unit
-            cut = found
+                return found
+            cut = max(found, 0.7 * cut) if found > 0 else 0.0

@@ -1,4 +1,7 @@
-"""A fit's inputs, checked and put in the solver's terms."""
+"""A fit's inputs, checked and put in the solver's terms.
+
+A variable is one coefficient: number `k * d + j` for column j and class k, or `-1 - k` for an intercept.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,6 @@ from bgpath.families.base import Response
 from bgpath.penalties.base import Limits, Penalty
 from bgpath.runtime.jit import Indices, Matrix, Vector
 
-INTERCEPT = -1  # its column number
-
 
 @dataclass(frozen=True)
 class Problem:
@@ -21,12 +22,23 @@ class Problem:
 
     design: Design
     scaling: Scaling  # a gain of 0 excludes a column
+    spread: Vector  # the weighted root mean square of each column, about its mean if it is centred
     weights: Vector
     response: Response
     penalty: Penalty
-    limits: Limits  # bounds in the user's units
+    limits: Limits  # by column, with bounds in the user's units
     intercept: bool
     threads: int
+
+    @property
+    def n_classes(self) -> int:
+        """The number of coefficient vectors."""
+        return len(self.response.shift)
+
+    @cached_property
+    def intercepts(self) -> Indices:
+        # Only differences between classes matter, so the first of several needs none.
+        return -1 - np.arange(self.n_classes > 1, self.n_classes if self.intercept else 0)
 
     @cached_property
     def free(self) -> Indices:
@@ -43,21 +55,48 @@ class Problem:
 
     @cached_property
     def bounded(self) -> bool:
-        return bool(self.limits.lower.max() > -np.inf or self.limits.upper.min() < np.inf)
+        lower, upper = (bound[:1] if bound.strides == (0,) else bound for bound in self.limits[1:])
+        return bool(lower.max() > -np.inf or upper.min() < np.inf)
 
-    def limits_of(self, which: Indices) -> Limits:
-        """The limits of some columns, and perhaps the intercept, in the solver's units."""
-        real = which != INTERCEPT
-        factor = np.where(real, self.limits.factor[which], 0.0)
+    def variables(self, columns: Indices) -> Indices:
+        """The variables of some columns, in every class."""
+        return (self.design.shape[1] * np.arange(self.n_classes)[:, None] + columns).ravel()
+
+    def split(self, variables: Indices) -> tuple[Indices, Indices]:
+        """Each variable's class and column. An intercept has column -1."""
+        if self.n_classes == 1:
+            return np.zeros(len(variables), np.int64), variables
+        classes, columns = np.divmod(variables, self.design.shape[1])
+        return np.where(variables < 0, -1 - variables, classes), np.where(variables < 0, -1, columns)
+
+    def pressure(self, sizes: Vector, variables: Indices, states: Matrix) -> Vector:
+        """`Penalty.pressure` for some penalised variables, class by class, at solutions with these states."""
+        if self.n_classes == 1:
+            return self.penalty.focus(states).pressure(sizes, variables)
+        out, (classes, columns) = np.empty(len(sizes)), self.split(variables)
+        for k, penalty in enumerate(self.focused(states)):
+            chosen = classes == k
+            out[chosen] = penalty.pressure(sizes[chosen], columns[chosen])
+        return out
+
+    def focused(self, states: Matrix) -> list[Penalty]:
+        """The penalty that screens each class. Each row of `states` has every class's state in turn."""
+        width = states.shape[1] // self.n_classes
+        return [self.penalty.focus(states[:, k * width : (k + 1) * width]) for k in range(self.n_classes)]
+
+    def limits_of(self, columns: Indices) -> Limits:
+        """The limits of some columns, and perhaps intercepts, in the solver's units."""
+        real = columns >= 0
+        factor = np.where(real, self.limits.factor[columns], 0.0)
         if not self.bounded:
-            return Limits(factor, np.full(len(which), -np.inf), np.full(len(which), np.inf))
-        gain = np.where(real, self.scaling.gain[which], 1.0)
-        lower = np.where(real, self.limits.lower[which] / gain, -np.inf)
-        return Limits(factor, lower, np.where(real, self.limits.upper[which] / gain, np.inf))
+            return Limits(factor, np.full(len(columns), -np.inf), np.full(len(columns), np.inf))
+        gain = np.where(real, self.scaling.gain[columns], 1.0)
+        lower = np.where(real, self.limits.lower[columns] / gain, -np.inf)
+        return Limits(factor, lower, np.where(real, self.limits.upper[columns] / gain, np.inf))
 
-    def inward(self, highest: Matrix, lowest: Matrix, which: Indices | slice) -> Matrix:
+    def inward(self, highest: Matrix, lowest: Matrix, columns: Indices | slice) -> Matrix:
         """The size of gradients in [lowest, highest], not counting a direction that a bound of 0 forbids."""
         if self.bounded:
-            highest = np.where(self.limits.upper[which] > 0, highest, 0.0)
-            lowest = np.where(self.limits.lower[which] < 0, lowest, 0.0)
+            highest = np.where(self.limits.upper[columns] > 0, highest, 0.0)
+            lowest = np.where(self.limits.lower[columns] < 0, lowest, 0.0)
         return np.maximum(np.maximum(highest, -lowest), 0.0)

@@ -11,11 +11,13 @@ Residuals here are always divided by their lambda.
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK
+from bgpath.penalties.base import EVERY, Penalty
 from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
 from bgpath.runtime.simd import dot_tile
 from bgpath.solver.problem import Problem
@@ -73,53 +75,83 @@ def _forecast(known: Knowledge, drift: Matrix, epoch: int, last: float, previous
         out[j] = fresh if known.epoch[j] == epoch else stale
 
 
-class Screen:
-    def __init__(self, problem: Problem, residual: Vector) -> None:
-        """Scan every column against the first residual."""
-        self.problem = problem
-        design, d = problem.design, problem.design.shape[1]
-        distance = design.plain.spread + np.abs(design.plain.mean - problem.scaling.centre)
-        norm = distance * (problem.gain * math.sqrt(design.shape[0]))
-        self._known = Knowledge(np.zeros(d, np.int64), np.zeros(d), np.zeros(d), np.zeros(d), norm, np.zeros(d))
+class _ClassScreen:
+    """The screen for one coefficient vector."""
+
+    def __init__(self, problem: Problem, norm: Vector, size: Vector, residual: Vector) -> None:
+        self._problem, d = problem, len(norm)
+        self._known = Knowledge(np.zeros(d, np.int64), np.empty(d), np.empty(d), np.empty(d), norm, size)
         self._epochs = np.empty((0, len(residual)))
         self._drift = np.zeros((1, 4))
         self._scan(np.arange(d), np.array([residual, residual]))
 
-    @property
-    def sizes(self) -> Vector:
-        """Upper bounds on every column's |gradient| / (lambda * factor), for the residuals last checked."""
-        return self._known.size
-
-    @property
-    def norms(self) -> Vector:
-        return self._known.norm
-
-    def _scan(self, which: Indices, residuals: Matrix) -> None:
-        problem = self.problem
-        scan = problem.design.scan(which, problem.scaling.centre, residuals, problem.threads)
-        _learn(self._known, which, scan, problem.gain, len(self._epochs))
+    def _scan(self, columns: Indices, residuals: Matrix) -> None:
+        problem = self._problem
+        scan = problem.design.scan(columns, problem.scaling.centre, residuals, problem.threads)
+        _learn(self._known, columns, scan, problem.gain, len(self._epochs))
         if problem.bounded:
-            reach = problem.inward(scan[:, HIGHEST] + scan[:, SLACK], scan[:, LOWEST] - scan[:, SLACK], which)
-            self.sizes[which] = reach * problem.gain[which]
+            reach = problem.inward(scan[:, HIGHEST] + scan[:, SLACK], scan[:, LOWEST] - scan[:, SLACK], columns)
+            self._known.size[columns] = reach * problem.gain[columns]
         self._epochs = np.concatenate((self._epochs, residuals[-1:]))
 
-    def doubts(self, residuals: Matrix) -> Indices:
-        """The columns that may matter for any of two or more residuals."""
-        pressure = self.problem.penalty.pressure
+    def doubts(self, residuals: Matrix, penalty: Penalty) -> Indices:
         self._drift = np.zeros((len(self._epochs) + 1, 4))
         _age(self._known, self._epochs, residuals, self._drift[:-1])
-        which = np.flatnonzero(pressure(self.sizes) > 1)
-        self._scan(which, residuals)
-        return which[pressure(self.sizes[which], which) > 1]
+        columns = (penalty.pressure(self._known.size) > 1).nonzero()[0]
+        self._scan(columns, residuals)
+        return columns[penalty.pressure(self._known.size[columns], columns) > 1]
 
-    def exact(self, which: Indices, residuals: Matrix) -> Matrix:
-        """The true sizes of some columns, one row for each residual."""
-        problem = self.problem
-        products = problem.design.products(which, problem.scaling, residuals, problem.threads)
-        return problem.inward(products, products, which) / problem.limits.factor[which]
-
-    def forecast(self, last: float, previous: float) -> Vector:
-        """Every column's estimated size for a combination of the last two residuals checked. Not a bound."""
-        out = np.empty(len(self.sizes))
+    def forecast(self, last: float, previous: float, penalty: Penalty) -> Vector:
+        out = np.empty(len(self._known.size))
         _forecast(self._known, self._drift, len(self._epochs) - 1, last, previous, out)
-        return self.problem.inward(out, out, slice(None)) if self.problem.bounded else np.abs(out, out=out)
+        return penalty.pressure(
+            self._problem.inward(out, out, EVERY) if self._problem.bounded else np.abs(out, out=out)
+        )
+
+
+class Screen:
+    """Speaks of variables, and of residuals that stack every class's rows."""
+
+    def __init__(self, problem: Problem, residual: Vector) -> None:
+        """Scan every column against the first residual."""
+        self.problem = problem
+        (n, d), plain = problem.design.shape, problem.design.plain
+        norm = np.abs(plain.mean - problem.scaling.centre)
+        norm += plain.spread
+        norm *= problem.gain
+        norm *= math.sqrt(n)
+        # By class and column: upper bounds on |gradient| / (lambda * factor), for the residuals last checked.
+        self.sizes = np.empty((problem.n_classes, d))
+        parts = zip(self.sizes, residual.reshape(problem.n_classes, -1), strict=True)
+        self._classes = [_ClassScreen(problem, norm, size, part) for size, part in parts]
+
+    def _part(self, residuals: Matrix, k: int) -> Matrix:
+        return np.ascontiguousarray(residuals.reshape(len(residuals), len(self._classes), -1)[:, k])
+
+    def doubts(self, residuals: Matrix, states: Matrix) -> Indices:
+        """The variables that may matter for any of two or more residuals."""
+        d, penalties = self.sizes.shape[1], self.problem.focused(states)
+        return np.concatenate(
+            [k * d + screen.doubts(self._part(residuals, k), penalties[k]) for k, screen in enumerate(self._classes)]
+        )
+
+    def gradient(self, variables: Indices, residuals: Matrix) -> Matrix:
+        """The exact products of some variables, in ascending order, with each residual."""
+        problem, d = self.problem, self.sizes.shape[1]
+        out = np.empty((len(residuals), len(variables)))
+        for k, (first, stop) in enumerate(pairwise(variables.searchsorted(d * np.arange(len(self._classes) + 1)))):
+            if first < stop:
+                columns, part = variables[first:stop] - k * d, self._part(residuals, k)
+                out[:, first:stop] = problem.design.products(columns, problem.scaling, part, problem.threads)
+        return out
+
+    def exact(self, variables: Indices, residuals: Matrix) -> Matrix:
+        """The true sizes of some variables, in ascending order, with a row for each residual."""
+        gradient, columns = self.gradient(variables, residuals), self.problem.split(variables)[1]
+        return self.problem.inward(gradient, gradient, columns) / self.problem.limits.factor[columns]
+
+    def forecast(self, last: float, previous: float, states: Matrix) -> Vector:
+        """Every variable's estimated pressure for a combination of the last two residuals checked. Not a bound."""
+        pairs = zip(self._classes, self.problem.focused(states), strict=True)
+        pressures = [screen.forecast(last, previous, penalty) for screen, penalty in pairs]
+        return pressures[0] if len(pressures) == 1 else np.concatenate(pressures)

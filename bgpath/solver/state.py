@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bgpath.designs.columns import Columns
 from bgpath.families.base import Loss
 from bgpath.penalties.base import Term
-from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
+from bgpath.runtime.jit import Indices, Matrix, Vector
 
 # The solver's few running numbers, by their place in `Point.notes`.
 (
@@ -15,9 +15,11 @@ from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
     LAMBDA_BEFORE,  # of `Point.before`
     DEBT,  # conjugate-gradient iterations that a fresh factor would have saved
     STUBBORN,  # set once conjugate gradients have proved too slow without a factor
+    CEILING,  # the null objective, which no starting point should exceed
+    FROZEN,  # set to measure the gap where the solver stands, without moving
     ROOM_WANTED,  # the factor's capacity that the kernel stopped to ask for
     INTERRUPTED,
-) = range(6)
+) = range(8)
 
 
 class Subproblem(NamedTuple):
@@ -28,8 +30,10 @@ class Subproblem(NamedTuple):
     term: Term
     offset: Vector
     norm: Vector  # of each column
-    shadowed: Flags
+    mark: Vector  # an arbitrary number for each variable, to tell sets of them apart
+    original: Indices
     n_free: int
+    balance: int  # the address of `pieces.balance`, if the penalty has pieces
 
 
 class Point(NamedTuple):
@@ -49,6 +53,15 @@ class Point(NamedTuple):
     notes: Vector
 
 
+class Heading(NamedTuple):
+    """What one Newton step is taken on."""
+
+    members: Indices
+    followers: Indices
+    lam: float
+    factored: bool
+
+
 class Step(NamedTuple):
     """One round's points, by variable, in the order that they are found."""
 
@@ -59,6 +72,7 @@ class Step(NamedTuple):
     live: Indices
     listed: Indices  # scratch
     spare: Matrix  # scratch, by variable
+    small: Matrix  # scratch, by piece
     rows: Vector  # scratch, by row
 
 
@@ -72,3 +86,6 @@ class Run(NamedTuple):
     duals: Matrix  # dual / lambda
     loss: Vector
     gap: Vector  # over the working set
+    penalty: Vector  # f(w) - f(0)
+    state: Matrix  # the penalty's, flattened
+    eta: Matrix

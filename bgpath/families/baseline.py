@@ -1,0 +1,52 @@
+"""The baseline hazard of Cox models, which turns linear predictors into survival curves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bgpath import checks
+from bgpath.archive import Storable
+from bgpath.errors import InputError
+from bgpath.families.labels import as_labels
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline(Storable):
+    """The steps of the cumulative hazard where the linear predictor is 0: Breslow's estimate, or Efron's."""
+
+    strata: NDArray[Any] | None  # the sorted labels
+    stratum: NDArray[np.int64]  # of each step
+    times: NDArray[np.float64]  # of each step, rising within a stratum
+    log_steps: NDArray[np.float64]  # a row for each model
+
+    def survival(self, eta: NDArray[np.float64], times: Any, strata: Any) -> NDArray[np.float64]:
+        """The probability of outliving each time, of shape (rows, models, times)."""
+        times = checks.vector("times", np.atleast_1d(times), unit="entry")
+        codes = self._codes(strata, len(eta))
+        out = np.empty((*eta.shape, len(times)))
+        for code in np.unique(codes):
+            steps, rows = self.stratum == code, codes == code
+            none_yet = np.full((len(self.log_steps), 1), -np.inf)
+            log_hazard = np.logaddexp.accumulate(np.hstack((none_yet, self.log_steps[:, steps])), axis=1)
+            with np.errstate(over="ignore"):
+                out[rows] = np.exp(
+                    -np.exp(eta[rows, :, None] + log_hazard[:, self.times[steps].searchsorted(times, "right")])
+                )
+        return out
+
+    def _codes(self, strata: Any, n: int) -> NDArray[np.int64]:
+        if (strata is None) != (self.strata is None):
+            raise InputError("give strata if, and only if, the model was fitted with them")
+        if self.strata is None:
+            return np.zeros(n, np.int64)
+        labels = as_labels("strata", strata, n)
+        checks.require("strata", labels, np.isin(labels, self.strata), "among those of the fit")
+        return self.strata.searchsorted(labels)
+
+    def check(self) -> None:
+        if not self.stratum.shape == self.times.shape == self.log_steps.shape[1:]:
+            raise ValueError("its baseline hazard does not have one step for each time")

@@ -1,0 +1,68 @@
+"""Logistic regression: L = sum of weight * (log(1 + exp(eta)) - y eta), less its least value."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bgpath.errors import InputError
+from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
+from bgpath.families.elementary import exp, log1p
+from bgpath.families.labels import as_labels, encode
+from bgpath.runtime.jit import Matrix, Vector, kernel
+from bgpath.runtime.simd import total
+
+SHARE, WEIGHT, ENTROPY = range(3)
+
+
+@kernel
+def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> float:
+    share, weight, entropy = loss.data[SHARE], loss.data[WEIGHT], loss.data[ENTROPY]
+    variance, terms = curvature[0], curvature[1]
+    for i in range(len(eta)):
+        terms[i] = exp(-abs(eta[i]))
+    for i in range(len(eta)):
+        # Everything is said of the less likely class, whose probability does not round to 1.
+        odds, against = terms[i], 1 - share[i] if eta[i] > 0 else share[i]
+        likely = 1 / (1 + odds)
+        residual[i] = weight[i] * math.copysign(1.0, eta[i]) * (odds * likely - against)
+        variance[i] = weight[i] * odds * likely * likely
+    for i in range(len(eta)):
+        against = 1 - share[i] if eta[i] > 0 else share[i]
+        terms[i] = weight[i] * (log1p(terms[i]) + against * abs(eta[i]) - entropy[i])
+    return total(terms)
+
+
+def _shares(y: Any, weights: Vector) -> tuple[NDArray[Any], Vector]:
+    """The two classes, and each row's share of the second."""
+    labels, counted = as_labels("y", y, len(weights)), weights > 0
+    if labels.dtype.kind == "f" and labels.min() >= 0 and labels.max() <= 1 and (labels[counted] % 1).any():
+        return np.array([0, 1]), labels.astype(np.float64)
+    classes, codes = encode(labels, counted)
+    if len(classes) > 2:
+        raise InputError(
+            f"a binomial y holds two labels, or proportions from 0 to 1, but this one has {len(classes):,} values "
+            f"from {classes[0].item()!r} to {classes[-1].item()!r}; for more classes use family='multinomial'"
+        )
+    return classes, codes.astype(np.float64)
+
+
+class Binomial(Family):
+    """Two classes, of which the one that sorts last is modelled; or proportions, weighted by their trials."""
+
+    name = "binomial"
+
+    def bind(self, y: Any, weights: Vector, offset: Any, intercept: bool) -> Response:
+        classes, share = _shares(y, weights)
+        eta, shift = offsets(offset, len(weights)), 0.0
+        if intercept:
+            shift = math.log((weights * share).sum() / (weights * (1 - share)).sum()) - (weights * eta).sum()
+        entropy = -sum(part * np.log(np.where(part > 0, part, 1)) for part in (share, 1 - share))
+        loss = make_loss(pad_rows(share, weights, entropy), _evaluate, resolution=2e-15 * (weights * entropy).sum())
+        return Response(loss, pad_rows(eta + shift), np.array([shift]), 2, classes)
+
+    def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
+        return np.exp(-np.logaddexp(0, -eta))

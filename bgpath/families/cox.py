@@ -1,0 +1,177 @@
+"""Cox's partial likelihood, less its greatest value.
+
+Rows are visited by stratum and falling time, so each risk set is the one before plus a group of rows, of which
+the last share an event time. Risks are kept relative to the largest so far, so no spread of eta overflows.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bgpath import checks
+from bgpath.errors import InputError
+from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
+from bgpath.families.baseline import Baseline
+from bgpath.families.labels import as_labels
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
+
+# The loss's data: by row, then by group. Efron's method has a term for each tied event, and Breslow's has one.
+WEIGHT, EVENT_WEIGHT, TERMS, CONTINUES, SATURATED = range(5)
+# The curvature: two by row, the rest by group. Each term has the denominator: risk set - fraction * tied events.
+DIAGONAL, RISK, DECAY, SQUARES, CROSS_SQUARES, TIED_SQUARES, LOG_UNIT, FOR_ALL, FOR_EVENTS = range(9)
+
+
+@routine
+def _rows_of(loss: Loss, group: int) -> tuple[int, int]:
+    """`index` holds the number of groups, where each starts in the list of rows, and then that list."""
+    return loss.index[1 + group], loss.index[2 + group]
+
+
+@routine
+def _spread_back(loss: Loss, curvature: Matrix, out: Vector) -> None:
+    """From `out`, take each row's risk times the sum of FOR_ALL over its risk sets, less FOR_EVENTS if it is one."""
+    later = 0.0
+    for group in range(loss.index[0] - 1, -1, -1):
+        later += curvature[FOR_ALL, group]
+        first, stop = _rows_of(loss, group)
+        for i in loss.index[first:stop]:
+            own = curvature[FOR_EVENTS, group] if loss.data[EVENT_WEIGHT, i] > 0 else 0.0
+            out[i] -= curvature[RISK, i] * (later - own)
+        later *= curvature[DECAY, group]
+
+
+@kernel
+def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> float:
+    data, total, at_risk, top = loss.data, 0.0, 0.0, -math.inf
+    for group in range(loss.index[0]):
+        first, stop = _rows_of(loss, group)
+        top = before = top if data[CONTINUES, group] > 0 else -math.inf
+        for i in loss.index[first:stop]:
+            top = max(top, eta[i])
+        curvature[DECAY, group] = 1.0 if top == before else math.exp(before - top)
+        others, tied, events = at_risk * curvature[DECAY, group], 0.0, 0.0
+        for i in loss.index[first:stop]:
+            risk = curvature[RISK, i] = data[WEIGHT, i] * math.exp(eta[i] - top)
+            others, tied = (others, tied + risk) if data[EVENT_WEIGHT, i] > 0 else (others + risk, tied)
+            events += data[EVENT_WEIGHT, i]
+            total += data[EVENT_WEIGHT, i] * (top - eta[i])
+        at_risk, terms = others + tied, data[TERMS, group]
+        share = events / terms
+        logs = hazard = tied_hazard = squares = cross_squares = tied_squares = 0.0
+        for term in range(int(terms)):
+            fraction = term / terms
+            inverse = 1 / (others + (1 - fraction) * tied)
+            logs -= math.log(inverse)
+            hazard, tied_hazard = hazard + inverse, tied_hazard + fraction * inverse
+            squares, cross_squares = squares + inverse**2, cross_squares + fraction * inverse**2
+            tied_squares += (fraction * inverse) ** 2
+        total += share * logs - data[SATURATED, group]
+        curvature[FOR_ALL, group], curvature[FOR_EVENTS, group] = share * hazard, share * tied_hazard
+        curvature[SQUARES, group], curvature[CROSS_SQUARES, group] = share * squares, share * cross_squares
+        curvature[TIED_SQUARES, group], curvature[LOG_UNIT, group] = share * tied_squares, -top
+    for i in range(len(eta)):
+        residual[i] = 0.0
+    _spread_back(loss, curvature, residual)
+    for i in range(len(eta)):
+        curvature[DIAGONAL, i] = -residual[i]
+        residual[i] += data[EVENT_WEIGHT, i]
+    return total
+
+
+@kernel
+def _hessian(loss: Loss, curvature: Matrix, vector: Vector) -> None:
+    at_risk = 0.0
+    for group in range(loss.index[0]):
+        first, stop = _rows_of(loss, group)
+        entering = tied = 0.0
+        for i in loss.index[first:stop]:
+            moment = curvature[RISK, i] * vector[i]
+            entering += moment
+            tied += moment if loss.data[EVENT_WEIGHT, i] > 0 else 0.0
+        at_risk = at_risk * curvature[DECAY, group] + entering
+        curvature[FOR_ALL, group] = curvature[SQUARES, group] * at_risk - curvature[CROSS_SQUARES, group] * tied
+        curvature[FOR_EVENTS, group] = curvature[CROSS_SQUARES, group] * at_risk - curvature[TIED_SQUARES, group] * tied
+    for i in range(len(vector)):
+        vector[i] *= curvature[DIAGONAL, i]
+    _spread_back(loss, curvature, vector)
+
+
+def survival_response(y: Any, n: int) -> tuple[Vector, Vector]:
+    """Times and events, from two columns, or from records with a boolean field and a numeric one."""
+    if isinstance(y, np.ndarray) and y.dtype.names:
+        y = np.column_stack([y[name] for name in sorted(y.dtype.names, key=lambda name: y.dtype[name].kind == "b")])
+    table = checks.real_array("y", y)
+    if table.ndim != 2 or table.shape[1] != 2:
+        raise InputError(f"a Cox y has two columns, time and event, but its shape is {table.shape}")
+    time, event = (checks.vector(f"y's {name}", table[:, i], n) for i, name in enumerate(("time", "event")))
+    checks.require("y's time (its first column)", time, time >= 0, "non-negative")
+    checks.require("y's event (its second column)", event, (event == 0) | (event == 1), "0 or 1")
+    return time, event
+
+
+def _groups(time: Vector, dies: NDArray[np.bool_], stratum: Indices, rows: Indices) -> tuple[Indices, Indices]:
+    """The rows that are ever at risk, in visiting order, and where each group of them ends."""
+    first_event = np.full(stratum.max() + 1, math.inf)
+    np.minimum.at(first_event, stratum[dies], time[dies])
+    rows = rows[time[rows] >= first_event[stratum[rows]]]
+    rows = rows[np.lexsort((dies[rows], -time[rows], stratum[rows]))]
+    last_of_time = np.append((np.diff(time[rows]) != 0) | (np.diff(stratum[rows]) != 0), True)
+    return rows, np.flatnonzero(last_of_time & dies[rows]) + 1
+
+
+class Cox(Family):
+    """Proportional hazards. y has the columns time and event, which is 1 for an event and 0 for censoring.
+
+    `ties` is "efron" or "breslow". `strata` labels each row; every stratum has a baseline hazard of its own.
+    """
+
+    name = "cox"
+    has_intercept = False
+
+    def __init__(self, ties: str = "efron", strata: ArrayLike | None = None) -> None:
+        if not isinstance(ties, str) or ties.lower() not in ("efron", "breslow"):
+            raise InputError(f"ties must be 'efron' or 'breslow', not {ties!r}")
+        self.ties, self.strata = ties.lower(), strata
+
+    def bind(self, y: Any, weights: Vector, offset: Any, intercept: bool) -> Response:
+        n = len(weights)
+        time, event = survival_response(y, n)
+        dies = event * weights > 0
+        if not dies.any():
+            raise InputError("y has no events, among the rows of positive weight")
+        labels = np.zeros(n) if self.strata is None else as_labels("strata", self.strata, n)
+        strata, stratum = np.unique(labels, return_inverse=True)
+        rows, stops = _groups(time, dies, stratum, np.flatnonzero(weights))
+        starts, ends = np.concatenate(([0], stops[:-1])), rows[stops - 1]
+
+        data, count = pad_rows(weights, event * weights, *np.zeros((3, n))), len(stops)
+        events = np.add.reduceat(data[EVENT_WEIGHT, rows], starts)
+        terms = np.add.reduceat(dies[rows].astype(int), starts) if self.ties == "efron" else np.ones(count, int)
+        log_factorials = np.log(np.arange(1, terms.max() + 1)).cumsum()
+        data[TERMS, :count], data[CONTINUES, 1:count] = terms, np.diff(stratum[ends]) == 0
+        data[SATURATED, :count] = events * (np.log(events / terms) + log_factorials[terms - 1] / terms)
+        index = np.concatenate(([count], np.append(0, stops) + count + 2, rows))
+        loss = make_loss(
+            data, _evaluate, _hessian, index=index, resolution=1e-15 * np.abs(data[SATURATED]).sum() + 1e-16
+        )
+
+        def baseline(etas: Matrix, intercepts: Vector) -> Baseline:
+            residual, curvature = np.empty(data.shape[1]), np.zeros((FOR_EVENTS + 1, data.shape[1]))
+            steps = np.empty((len(etas), count))
+            for eta, intercept, out in zip(etas, intercepts, steps, strict=True):
+                _evaluate(loss, eta, residual, curvature)
+                out[::-1] = np.log(curvature[FOR_ALL, :count]) + curvature[LOG_UNIT, :count] + intercept
+            return Baseline(None if self.strata is None else strata, stratum[ends][::-1], time[ends][::-1], steps)
+
+        return Response(loss, pad_rows(offsets(offset, n)), np.zeros(1), FOR_EVENTS + 1, None, baseline)
+
+    def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
+        """The hazard, relative to the baseline."""
+        return np.exp(eta)
+
+    def __repr__(self) -> str:
+        return f"Cox(ties={self.ties!r}{'' if self.strata is None else ', strata=...'})"

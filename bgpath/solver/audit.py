@@ -1,0 +1,46 @@
+"""The duality gap of any coefficients, whoever found them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bgpath.runtime.jit import Matrix
+from bgpath.solver.driver import find_missed
+from bgpath.solver.null import Null
+from bgpath.solver.pricing import Pricing
+from bgpath.solver.problem import Problem
+from bgpath.solver.state import FROZEN
+
+
+class Audit(NamedTuple):
+    gradient: Matrix  # the scaled columns times the dual residual: (d,), or (classes, d) for several classes
+    gap: float  # over all columns, as a share of the null objective
+
+
+def audit(problem: Problem, coef: Any, intercept: Any, lam: float) -> Audit:
+    """`coef` and `intercept` are in the user's units, and within the bounds. `lam` is positive.
+
+    The dual residual is the residual after a Newton step on the intercept and any unpenalised columns.
+    """
+    null, (centre, gain) = Null(problem), problem.scaling
+    working, coef = null.working, np.reshape(coef, (problem.n_classes, -1))
+    used = np.flatnonzero(coef * gain)
+    working.restart_from(np.empty(0))
+    working.set(used, coef.ravel()[used] / gain[problem.split(used)[1]])
+    # An excluded column can only be a constant one, which acts as an intercept.
+    absorbed = np.where((gain > 0) | (problem.spread > 0), centre, problem.design.plain.mean)
+    intercepts = intercept + np.einsum("kj,j->k", coef, absorbed) - problem.response.shift
+    working.set(problem.intercepts, (intercepts - intercepts[0] * (len(intercepts) > 1))[-1 - problem.intercepts])
+    working.notes[FROZEN] = 1
+    while True:
+        run, gap = Pricing(null).measure(lam)
+        missed = find_missed(null.screen, working, run, run.duals[[0, 0]])[1]
+        if not len(missed):
+            break
+        working.add(missed)
+    gradient = null.screen.gradient(np.arange(coef.size), run.duals * run.lambdas[0])[0]
+    return Audit(
+        gradient.reshape(coef.shape) if len(coef) > 1 else gradient, gap / null.objective if null.objective else 0.0
+    )

@@ -1,0 +1,97 @@
+"""The duality gap over the working set.
+
+The dual point is the residual r, projected off the unpenalised columns, and scaled by the s <= 1 that the penalty
+asks for. The projection takes H v from r, where v is the change in eta of a Newton step on those columns. The
+loss's share of the gap is then at most v'Hv + (1 - s) L, with the last factor squared if L is quadratic. For the
+other losses, v'Hv is the chi-squared bound on a relative entropy, which needs every |v_i| to be at most 1/2.
+"""
+
+from __future__ import annotations
+
+import math
+
+from bgpath.designs.columns import combine, dots
+from bgpath.families.base import apply_hessian
+from bgpath.penalties.base import Face, penalty_gap
+from bgpath.runtime.jit import Indices, Vector, reduction, routine
+from bgpath.runtime.simd import copy, dot_tile, fill
+from bgpath.solver.cholesky import Factor, add_solution, restart
+from bgpath.solver.hessian import align
+from bgpath.solver.state import Heading, Point, Step, Subproblem
+
+RESOLUTION = 1e-15  # no gap below this share of the objective is claimed
+
+
+@reduction
+def _too_far(change: Vector, weights: Vector) -> bool:
+    count = 0
+    for i in range(len(change)):
+        count += (abs(change[i]) > 0.25) & (weights[i] > 0)
+    return count > 0
+
+
+@routine
+def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor) -> float:
+    """Set `dual`, and the unpenalised variables of `base`. Returns v'Hv, or infinity if v is too long."""
+    copy(point.residual, point.dual)
+    count = 0
+    for j in range(sub.n_free):
+        step.base[j], face.bend[j], face.lean[j], face.members[count] = point.coef[j], 0.0, 0.0, j
+        count += sub.term.limits.lower[j] < point.coef[j] < sub.term.limits.upper[j]
+    members, shift, length = face.members[:count], step.spare[0], 0.0
+    if not sub.loss.quadratic or free.size[0] == 0:
+        restart(free, point.curvature)
+    align(sub, point, step, face, Heading(members, members[:0], 0.0, True), free)
+    for _ in range(min(count, 2)):  # the second pass removes what rounding left of the first
+        dots(sub.columns, members, point.dual, point.gradient)
+        fill(shift[: sub.n_free], 0.0)
+        add_solution(free, point.gradient, shift)
+        fill(step.rows, 0.0)
+        combine(sub.columns, members, shift, step.rows)
+        if not sub.loss.quadratic and _too_far(step.rows, point.curvature[0]):
+            length = math.inf
+        apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
+        for i in range(len(step.rows)):
+            point.dual[i] -= step.rows[i]
+        square = 0.0
+        for j in members:
+            step.base[j] += shift[j]
+            square += shift[j] * point.gradient[j]
+        length += math.sqrt(abs(square))
+    return length * length
+
+
+@reduction
+def _move_anchor(anchor: Vector, dual: Vector, gain: float) -> float:
+    squares = 0.0
+    for i in range(len(anchor)):
+        squares += (gain * dual[i] - anchor[i]) ** 2
+        anchor[i] = gain * dual[i]
+    return math.sqrt(squares)
+
+
+@routine
+def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
+    """Update the gradient wherever it can matter, and list the live variables."""
+    moved, floor, doubtful = _move_anchor(point.anchor, point.dual, 1 / lam), sub.term.floor, 0
+    for j in range(len(point.coef)):
+        point.bound[j] += moved * sub.norm[j]
+        step.listed[doubtful] = j
+        doubtful += (point.coef[j] != 0) | (not point.bound[j] < floor[j])
+    dots(sub.columns, step.listed[:doubtful], point.dual, point.gradient)
+    count, noise = 0, 1e-14 * math.sqrt(dot_tile(point.anchor, (0,), point.anchor, (0,), len(point.anchor))[0]) * lam
+    for j in range(sub.n_free):  # at a bound, a copy of a projected column has only rounding for a gradient
+        point.gradient[j] *= abs(point.gradient[j]) > noise * sub.norm[j]
+    for j in step.listed[:doubtful]:
+        point.bound[j], step.live[count] = abs(point.gradient[j]) / lam, j
+        count += (point.coef[j] != 0) | (not point.bound[j] < floor[j])
+    return count
+
+
+@routine
+def duality_gap(
+    sub: Subproblem, point: Point, live: Indices, lam: float, loss: float, objective: float, projection: float
+) -> float:
+    scale, gap = penalty_gap(sub.term.gap, sub.term, point.coef, point.gradient, live, lam)
+    gap += projection + abs(loss) * ((1 - scale) ** 2 if sub.loss.quadratic else 1 - scale)
+    return math.inf if math.isnan(gap) else max(gap, 0.0) + RESOLUTION * abs(objective)

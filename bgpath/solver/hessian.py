@@ -1,0 +1,110 @@
+"""The objective's Hessian on a face: applied to a vector, or kept factored as the face changes."""
+
+from __future__ import annotations
+
+from bgpath.designs.columns import add, combine, cross, dot, dots
+from bgpath.families.base import apply_hessian
+from bgpath.penalties.base import Face
+from bgpath.runtime.jit import Indices, Vector, routine
+from bgpath.runtime.simd import fill
+from bgpath.solver.cholesky import Factor, append, close_holes, delete
+from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
+
+
+@routine
+def follow(face: Face, followers: Indices, values: Vector) -> None:
+    for j in followers:
+        values[j] = face.share[j] * values[face.leader[j]]
+
+
+@routine
+def lean_on(sub: Subproblem, face: Face, members: Indices, values: Vector, sums: Vector) -> None:
+    """Set `sums`, by block, to the product of `lean` and `values`."""
+    for j in members:
+        sums[sub.term.block[j]] = 0.0
+    for j in members:
+        sums[sub.term.block[j]] += face.lean[j] * values[j]
+
+
+@routine
+def multiply(
+    sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, vector: Vector, out: Vector, sums: Vector
+) -> None:
+    members, followers, lam, _ = heading
+    follow(face, followers, vector)
+    fill(step.rows, 0.0)
+    for which in (members, followers):
+        combine(sub.columns, which, vector, step.rows)
+    apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
+    for which in (members, followers):
+        dots(sub.columns, which, step.rows, out)
+    for j in followers:
+        out[face.leader[j]] += face.share[j] * out[j]
+    for j in members:
+        out[j] += lam * face.bend[j] * vector[j]
+    if len(sub.term.block):
+        lean_on(sub, face, members, vector, sums)
+        for j in members:
+            out[j] -= lam * face.lean[j] * sums[sub.term.block[j]]
+
+
+@routine
+def _extend(sub: Subproblem, face: Face, heading: Heading, factor: Factor, entrants: Indices, afresh: bool) -> None:
+    """Append a batch of members, with the loss's curvature as it was when the factor was begun."""
+    size, count, lam, images = factor.size[0], len(entrants), heading.lam, factor.images
+    for k in range(count):
+        fill(images[k], 0.0)
+        add(sub.columns, entrants[k], 1.0, images[k])
+        factor.place[entrants[k]] = size + k
+    for j in heading.followers:
+        if factor.place[face.leader[j]] >= size:
+            add(sub.columns, j, face.share[j], images[factor.place[face.leader[j]] - size])
+    for k in range(count):
+        apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
+    for which, out in ((factor.member[:size], factor.block), (entrants, factor.corner)):
+        cross(sub.columns, which, images[:count], out)
+    for j in heading.followers:
+        p = factor.place[face.leader[j]]
+        for k in range(count if p >= 0 else 0):
+            entries = factor.block[k, p:] if p < size else factor.corner[k, p - size :]
+            entries[0] += face.share[j] * dot(sub.columns, j, images[k])
+    for k in range(count):
+        i = entrants[k]
+        factor.corner[k, k] += lam * face.bend[i]
+        # Leans of different ages could make the matrix indefinite, so a late entrant goes without.
+        for p in range(size + k + 1 if afresh and len(sub.term.block) else 0):
+            j = factor.member[p] if p < size else entrants[p - size]
+            if sub.term.block[j] == sub.term.block[i]:
+                entries = factor.block[k, p:] if p < size else factor.corner[k, p - size :]
+                entries[0] -= lam * face.lean[i] * face.lean[j]
+    append(factor, entrants)
+
+
+@routine
+def align(sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor) -> None:
+    """Make the factor hold exactly the face's members."""
+    members, company, wanted, missing = heading.members, step.spare[0], factor.block[2], 0
+    for j in members:
+        company[j] = 0.0
+    for j in heading.followers:
+        company[face.leader[j]] += face.share[j] * sub.mark[j]
+    afresh = factor.size[0] == 0
+    fill(wanted[: factor.size[0]], 0.0)
+    for j in members:
+        p = factor.place[j]
+        if p >= 0 and abs(factor.company[p] - company[j]) <= 1e-10 * abs(company[j]):
+            wanted[p] = 1.0
+        else:
+            step.listed[missing] = j
+            missing += 1
+    for p in range(factor.size[0] - 1, -1, -1):
+        if factor.inverse[p] > 0 and wanted[p] == 0:
+            delete(factor, factor.member[p])
+    if factor.size[0] + missing > min(len(members) + len(members) // 16 + 8, len(factor.member)):
+        close_holes(factor)
+    for first in range(0, missing, len(factor.block)):
+        if point.notes[INTERRUPTED] == 0:
+            entrants = step.listed[first : min(first + len(factor.block), missing)]
+            _extend(sub, face, heading, factor, entrants, afresh)
+            for j in entrants:
+                factor.company[factor.place[j]] = company[j]

@@ -1,0 +1,114 @@
+"""The two ways in which the solver's point moves. Both are judged by the true objective."""
+
+from __future__ import annotations
+
+from bgpath.designs.columns import combine
+from bgpath.families.base import evaluate_loss
+from bgpath.penalties.base import Face, penalty_face, penalty_value
+from bgpath.runtime.jit import Indices, Vector, reduction, routine
+from bgpath.runtime.simd import copy
+from bgpath.solver.state import (
+    CEILING,
+    FROZEN,
+    INTERRUPTED,
+    LAMBDA_BEFORE,
+    LAST_LAMBDA,
+    Heading,
+    Point,
+    Step,
+    Subproblem,
+)
+
+ROUNDING = 1e-14  # objectives this near, relatively, cannot be told apart
+NEWTON_TRIES, ALL_TRIES = 5, 40
+
+
+@routine
+def _try(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float) -> tuple[float, float]:
+    """The loss and the objective at `trial`. The rows' state is computed from scratch, so no error builds up."""
+    count = 0
+    for j in live:
+        step.listed[count] = j
+        count += step.trial[j] != 0
+    copy(sub.offset, point.eta)
+    combine(sub.columns, step.listed[:count], step.trial, point.eta)
+    loss = evaluate_loss(sub.loss.evaluate, sub.loss, point.eta, point.residual, point.curvature)
+    return loss, loss + lam * penalty_value(sub.term.value, sub.term, step.trial, live)
+
+
+@routine
+def _keep_on_face(sub: Subproblem, face: Face, members: Indices, followers: Indices, coef: Vector) -> None:
+    for j in members:
+        coef[j] = min(max(coef[j], face.low[j]), face.high[j])
+    for j in followers:
+        coef[j] = min(max(face.share[j] * coef[face.leader[j]], sub.term.limits.lower[j]), sub.term.limits.upper[j])
+
+
+@routine
+def set_out(sub: Subproblem, point: Point, step: Step, face: Face, lam: float) -> tuple[float, float]:
+    """Move to a first guess for a new lambda: the path's straight continuation. Returns the loss and objective."""
+    count = 0
+    for j in range(len(point.coef)):
+        step.live[count], step.trial[j] = j, point.coef[j]
+        count += (point.coef[j] != 0) | (j < sub.n_free)
+    support, last, before = step.live[:count], point.notes[LAST_LAMBDA], point.notes[LAMBDA_BEFORE]
+    if before > last > lam:
+        stride = min((last - lam) / (before - last), 4.0)
+        members, followers = penalty_face(sub.term.face, sub.term, point.coef, support, face)
+        for j in face.members[:members]:
+            step.trial[j] = point.last[j] + stride * (point.last[j] - point.before[j])
+        _keep_on_face(sub, face, face.members[:members], face.followers[:followers], step.trial)
+    loss = objective = 0.0
+    for attempt in range(ALL_TRIES + 1):  # from a guess worse than no model at all, fall back towards zero
+        loss, objective = _try(sub, point, step, support, lam)
+        if objective <= point.notes[CEILING] or point.notes[FROZEN] > 0 or attempt == ALL_TRIES:
+            break
+        for j in support:
+            step.trial[j] = point.coef[j] * 0.25**attempt if attempt < ALL_TRIES - 1 else 0.0
+    for j in support:
+        point.coef[j] = step.trial[j]
+    return loss, objective
+
+
+@reduction
+def _blur(eta: Vector, residual: Vector) -> float:
+    """How much the rounding of eta can change the loss."""
+    total = 0.0
+    for i in range(len(eta)):
+        total += abs(eta[i] * residual[i])
+    return 4e-16 * total
+
+
+@routine
+def line_search(
+    sub: Subproblem,
+    point: Point,
+    step: Step,
+    face: Face,
+    heading: Heading,
+    live: Indices,
+    objective: float,
+    promise: float,
+) -> tuple[float, float, int]:
+    """Retreat from Newton's target to the swept point, and on to where the round began, until the objective falls.
+
+    The sweep has promised a decrease. Returns the new loss and objective, and the number of retreats.
+    """
+    allowed = objective + ROUNDING * abs(objective) + _blur(point.eta, point.residual) + sub.loss.resolution
+    attempt = 0
+    while True:
+        share = 0.5 ** max(attempt - NEWTON_TRIES, 0) if attempt < ALL_TRIES else 0.0  # of the sweep
+        for j in live:
+            step.trial[j] = step.swept[j] if share == 1 else point.coef[j]
+            step.trial[j] += share * (step.swept[j] - point.coef[j]) if 0 < share < 1 else 0.0
+        if attempt < NEWTON_TRIES:
+            retreat = 1 - 0.5 ** (attempt * (attempt + 1) // 2)
+            for j in heading.members:
+                step.trial[j] = step.target[j] - retreat * (step.target[j] - step.swept[j])
+            _keep_on_face(sub, face, heading.members, heading.followers, step.trial)
+        loss, value = _try(sub, point, step, live, heading.lam)
+        if value <= allowed - 0.1 * share * promise or share == 0 or point.notes[INTERRUPTED] > 0:
+            for j in live:
+                point.coef[j] = step.trial[j]
+            return loss, value, attempt
+        attempt += 1

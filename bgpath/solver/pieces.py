@@ -1,0 +1,5 @@
+def scratch_shape(count: int) -> tuple[int, int]:
+    return 0, 0
+
+
+balance = None
