@@ -143,7 +143,7 @@ def _null(problem: Problem) -> Null:
     if null.grid_start > 0 or (null.objective > 0 and len(problem.free) and not problem.gain.any()):
         return null
     if null.objective == 0:
-        cause = "y is constant" if problem.intercept else "y is fitted exactly with no column"
+        cause = "y is constant, or leaves nothing to explain"
     elif not problem.gain.any():
         cause = "every column of X is constant or excluded"
     else:

@@ -22,7 +22,7 @@ class Loss(NamedTuple):
     """A family's kernels and their data. Rows are padded to whole cache lines, with weight 0."""
 
     data: Matrix
-    index: Indices
+    places: Indices
     quadratic: bool  # whether the Hessian is the same everywhere
     resolution: float  # differences in the loss below this are rounding, however small the loss is
     evaluate: int
@@ -61,13 +61,13 @@ def make_loss(
     evaluate: Any,
     hessian: Any = diagonal_hessian,
     *,
-    index: Indices | None = None,
+    places: Indices | None = None,
     quadratic: bool = False,
     resolution: float = 0.0,
 ) -> Loss:
-    index = np.empty(0, np.int64) if index is None else index
+    places = np.empty(0, np.int64) if places is None else places
     kernels = address(evaluate_loss, evaluate), address(apply_hessian, hessian)
-    return Loss(data, index, quadratic, float(resolution), *kernels)
+    return Loss(data, places, quadratic, float(resolution), *kernels)
 
 
 class Response(NamedTuple):

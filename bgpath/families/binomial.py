@@ -60,7 +60,7 @@ class Binomial(Family):
         eta, shift = offsets(offset, len(weights)), 0.0
         if intercept:
             shift = math.log((weights * share).sum() / (weights * (1 - share)).sum()) - (weights * eta).sum()
-        entropy = -sum(part * np.log(np.where(part > 0, part, 1)) for part in (share, 1 - share))
+        entropy = -np.sum([part * np.log(np.where(part > 0, part, 1)) for part in (share, 1 - share)], axis=0)
         loss = make_loss(pad_rows(share, weights, entropy), _evaluate, resolution=2e-15 * (weights * entropy).sum())
         return Response(loss, pad_rows(eta + shift), np.array([shift]), 2, classes)
 

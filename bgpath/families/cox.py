@@ -27,18 +27,18 @@ DIAGONAL, RISK, DECAY, SQUARES, CROSS_SQUARES, TIED_SQUARES, LOG_UNIT, FOR_ALL, 
 
 @routine
 def _rows_of(loss: Loss, group: int) -> tuple[int, int]:
-    """`index` holds the number of groups, where each starts in the list of rows, and then that list."""
-    return loss.index[1 + group], loss.index[2 + group]
+    """`places` holds the number of groups, where each starts in the list of rows, and then that list."""
+    return loss.places[1 + group], loss.places[2 + group]
 
 
 @routine
 def _spread_back(loss: Loss, curvature: Matrix, out: Vector) -> None:
     """From `out`, take each row's risk times the sum of FOR_ALL over its risk sets, less FOR_EVENTS if it is one."""
     later = 0.0
-    for group in range(loss.index[0] - 1, -1, -1):
+    for group in range(loss.places[0] - 1, -1, -1):
         later += curvature[FOR_ALL, group]
         first, stop = _rows_of(loss, group)
-        for i in loss.index[first:stop]:
+        for i in loss.places[first:stop]:
             own = curvature[FOR_EVENTS, group] if loss.data[EVENT_WEIGHT, i] > 0 else 0.0
             out[i] -= curvature[RISK, i] * (later - own)
         later *= curvature[DECAY, group]
@@ -47,14 +47,14 @@ def _spread_back(loss: Loss, curvature: Matrix, out: Vector) -> None:
 @kernel
 def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> float:
     data, total, at_risk, top = loss.data, 0.0, 0.0, -math.inf
-    for group in range(loss.index[0]):
+    for group in range(loss.places[0]):
         first, stop = _rows_of(loss, group)
         top = before = top if data[CONTINUES, group] > 0 else -math.inf
-        for i in loss.index[first:stop]:
+        for i in loss.places[first:stop]:
             top = max(top, eta[i])
         curvature[DECAY, group] = 1.0 if top == before else math.exp(before - top)
         others, tied, events = at_risk * curvature[DECAY, group], 0.0, 0.0
-        for i in loss.index[first:stop]:
+        for i in loss.places[first:stop]:
             risk = curvature[RISK, i] = data[WEIGHT, i] * math.exp(eta[i] - top)
             others, tied = (others, tied + risk) if data[EVENT_WEIGHT, i] > 0 else (others + risk, tied)
             events += data[EVENT_WEIGHT, i]
@@ -85,10 +85,10 @@ def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> f
 @kernel
 def _hessian(loss: Loss, curvature: Matrix, vector: Vector) -> None:
     at_risk = 0.0
-    for group in range(loss.index[0]):
+    for group in range(loss.places[0]):
         first, stop = _rows_of(loss, group)
         entering = tied = 0.0
-        for i in loss.index[first:stop]:
+        for i in loss.places[first:stop]:
             moment = curvature[RISK, i] * vector[i]
             entering += moment
             tied += moment if loss.data[EVENT_WEIGHT, i] > 0 else 0.0
@@ -156,7 +156,7 @@ class Cox(Family):
         data[SATURATED, :count] = events * (np.log(events / terms) + log_factorials[terms - 1] / terms)
         index = np.concatenate(([count], np.append(0, stops) + count + 2, rows))
         loss = make_loss(
-            data, _evaluate, _hessian, index=index, resolution=1e-15 * np.abs(data[SATURATED]).sum() + 1e-16
+            data, _evaluate, _hessian, places=index, resolution=1e-15 * np.abs(data[SATURATED]).sum() + 1e-16
         )
 
         def baseline(etas: Matrix, intercepts: Vector) -> Baseline:

@@ -37,8 +37,8 @@ def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> f
         for i in range(height):
             sums[i] += odds[i]
     total = 0.0
-    for i in range(len(loss.index)):
-        total += weight[i] * (math.log(sums[i]) + (top[i] - eta[loss.index[i]]))
+    for i in range(len(loss.places)):
+        total += weight[i] * (math.log(sums[i]) + (top[i] - eta[loss.places[i]]))
     for i in range(height):
         sums[i], curvature[PER_WEIGHT, i] = weight[i] / sums[i], 1 / weight[i] if weight[i] > 1e-300 else 0.0
     for first in range(0, len(eta), height):
@@ -46,8 +46,8 @@ def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> f
         for i in range(height):
             odds[i] *= sums[i]
             out[i] = -odds[i]
-    for i in range(len(loss.index)):
-        residual[loss.index[i]] += weight[i]
+    for i in range(len(loss.places)):
+        residual[loss.places[i]] += weight[i]
     return total
 
 
@@ -94,7 +94,7 @@ class Multinomial(Family):
         if intercept:
             shift = np.log(np.bincount(codes, weights)) - (eta * weights).sum(axis=1)
         data = pad_rows(weights)
-        loss = make_loss(data, _evaluate, _hessian, index=codes * data.shape[1] + np.arange(n), resolution=4e-16)
+        loss = make_loss(data, _evaluate, _hessian, places=codes * data.shape[1] + np.arange(n), resolution=4e-16)
         return Response(loss, pad_rows(*(eta + shift[:, None])), shift, 3, classes)
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
