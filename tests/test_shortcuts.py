@@ -21,12 +21,12 @@ def test_screening_never_changes_the_answer(store, name, options, monkeypatch):
     penalty, options = example_penalty(name, 3000), example_options(options, 50, 3000) | TIGHT
     doubts, left = Screen.doubts, []
 
-    def counted(screen, residuals):
-        left.append(doubts(screen, residuals))
+    def counted(screen, residuals, states):
+        left.append(doubts(screen, residuals, states))
         return left[-1]
 
-    def everything(screen, residuals):
-        doubts(screen, residuals)
+    def everything(screen, residuals, states):
+        doubts(screen, residuals, states)
         return np.flatnonzero(screen.problem.gain)
 
     monkeypatch.setattr(Screen, "doubts", counted)
@@ -40,8 +40,8 @@ def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, monkey
     X, y = regression(50, 3000, shared=0.6, density=0.7)
     doubts, excess = Screen.doubts, []
 
-    def audited(screen, residuals):
-        found = doubts(screen, residuals)
+    def audited(screen, residuals, states):
+        found = doubts(screen, residuals, states)
         excess.append((screen.exact(np.arange(3000), residuals) - screen.sizes).max())
         return found
 
@@ -87,7 +87,7 @@ def test_the_gram_mode_equals_the_direct_solve(name, options, order, gram_calls,
 
 def test_the_gram_mode_hands_over_what_it_cannot_prove(gram_calls, monkeypatch):
     X, y = regression(2500, 30, shared=0.8)
-    options, asked, trace = {"lambdas": np.geomspace(2, 1e-7, 30), "tol": 1e-10}, [], compress.trace
+    options, asked, trace = {"lambdas": np.geomspace(2, 1e-9, 30), "tol": 1e-10}, [], compress.trace
 
     def noted(null, lambdas, *rest):
         asked.append((null.problem.design.shape[0], len(lambdas)))

@@ -20,7 +20,8 @@ class Columns(NamedTuple):
     rows: RowNumbers
     start: Indices
     height: int  # the number of rows, padded to whole cache lines
-    first_row: Indices  # where each column begins in vectors that stack the rows of several classes
+    # Where each column begins in vectors that stack the rows of several classes. Gathering has no use for it.
+    first_row: Indices = np.empty(0, np.int64)
 
 
 @routine

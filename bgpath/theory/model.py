@@ -31,7 +31,7 @@ class Model:
         self.rows = int(np.count_nonzero(problem.weights))
         self.total_weight = self.rows if weights is None else float(checks.vector("sample_weight", weights).sum())
         self.penalised = np.flatnonzero(problem.gain)
-        self.spread = 0.0 if problem.response.constant else math.sqrt(self._mean_square(problem.response.shift))
+        self.spread = math.sqrt(self._mean_square(problem.response.shift))
 
     def _mean_square(self, prediction: Reals | float) -> float:
         weights = self.problem.weights
