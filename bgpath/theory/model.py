@@ -9,7 +9,6 @@ import numpy as np
 
 from bgpath import checks, families
 from bgpath.errors import InputError
-from bgpath.families.gaussian import Gaussian
 from bgpath.penalties import Penalty
 from bgpath.posing import pose
 from bgpath.results import Reals, Solution
@@ -46,8 +45,5 @@ class Model:
         problem, which = self.problem, self.penalised
         scale = problem.limits.factor[which]
         if not self.options.get("standardize", True):
-            standardised = pose(
-                problem.design, self.y, problem.penalty, Gaussian(), **self.options | {"standardize": True}
-            )
-            scale = scale * standardised.scaling.gain[which]
+            scale = scale / problem.spread[which]
         return slope_range(problem.penalty, problem.design.shape[1], which, scale)

@@ -121,6 +121,8 @@ def test_refusals(data):
     X, y = data
     with pytest.raises(bg.InputError, match="no noise"):
         theory_lambda(X, X[:, 0] - X[:, 1])
+    with pytest.raises(bg.InputError, match="gaussian family only"):
+        theory_lambda(X, y > 0, family="binomial")
     with pytest.raises(bg.InputError, match="B = inf"):
         theory_lambda(X, y, bg.ElasticNet(0.5))
     with pytest.raises(bg.InputError, match="sigma must be"):

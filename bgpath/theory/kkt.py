@@ -1,0 +1,157 @@
+"""A check of anyone's coefficients against the optimality conditions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bgpath import checks, families
+from bgpath.errors import InputError
+from bgpath.penalties import L1, Penalty
+from bgpath.penalties.coordinatewise import Coordinatewise
+from bgpath.posing import pose
+from bgpath.results import Reals, Solution
+from bgpath.solver.audit import audit
+from bgpath.solver.problem import Problem
+
+_LASSO = L1()
+_AT_BOUND = 1e-9  # this near a bound, as a share of it, a coefficient is taken to be on it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Violations:
+    """Of one condition. Each amount is a share of the limit that the gradient breaks."""
+
+    worst: float  # 0 if the condition holds exactly
+    columns: NDArray[np.intp]  # those beyond the slack, worst first
+    amounts: Reals
+
+    def __repr__(self) -> str:
+        if not len(self.columns):
+            return f"holds, to {self.worst:.1e}"
+        named = ", ".join(map(str, self.columns[:5])) + ", ..." * (len(self.columns) > 5)
+        return (
+            f"fails by up to {self.worst:.3g} in {len(self.columns):,} column{'s' * (len(self.columns) > 1)}: {named}"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KKTReport:
+    """The conditions are necessary and say where a fit is wrong. Only a small gap proves that it is right."""
+
+    lam: float
+    gap: float  # over all columns, as a share of the null objective
+    too_large: Violations  # of (3.2): |g| <= lambda B in every column
+    too_small: Violations  # of (3.3): g sign(w) >= lambda A wherever w is not 0
+    left_out: Violations | None  # of |g| <= lambda A wherever w is 0, which only separable penalties need
+    gradient: Reals  # g, the negative gradient of the loss in the coefficients that the penalty acts on
+
+    def __repr__(self) -> str:
+        lines = [
+            f"At lambda {self.lam:.4g}, the duality gap is {self.gap:.1e} of the null objective.",
+            f"  (3.2) |g| <= lambda B everywhere        {self.too_large}",
+            f"  (3.3) g sign(w) >= lambda A if w != 0   {self.too_small}",
+        ]
+        if self.left_out is not None:
+            lines.append(f"        |g| <= lambda A if w == 0         {self.left_out}")
+        return "\n".join(lines)
+
+
+def kkt_report(
+    X: Any,
+    y: ArrayLike,
+    coef: ArrayLike | Solution,
+    penalty: Penalty = _LASSO,
+    *,
+    lam: float | None = None,
+    intercept: ArrayLike | None = None,
+    family: Any = None,
+    slack: float = 1e-3,
+    **options: Any,
+) -> KKTReport:
+    """How far some coefficients are from the optimum, and in which columns.
+
+    Parameters
+    ----------
+    X, y, penalty, family, **options
+        The problem, as `fit_path` takes it. Most other Python solvers need `standardize=False`.
+    coef : array of shape (d,) or (classes, d), or a Solution
+        In the units of X. A Solution supplies `lam`, `intercept` and `family`, unless they are given.
+    lam : float
+        Positive.
+    intercept : float or array of shape (classes,)
+        Needed if the problem has one.
+    slack : float
+        A column is listed if its gradient breaks a limit by more than this share of it.
+
+    The gradient is taken after a Newton step on the intercept and any unpenalised columns, so an error in those
+    shows in the gap alone.
+    """
+    if isinstance(coef, Solution):
+        if coef.penalty != repr(penalty):
+            raise InputError(
+                f"the Solution has the penalty {coef.penalty}, not {penalty!r}; pass that one, or its coef"
+            )
+        lam, intercept = coef.lam if lam is None else lam, coef.intercept if intercept is None else intercept
+        family, coef = family or coef.family, coef.coef
+    lam, slack = checks.number("lam", lam), checks.number("slack", slack, closed=True)
+    problem = pose(X, y, penalty, families.resolve(family or "gaussian"), **options)
+    rows = _coefficients(problem, coef)
+    gradient, gap = audit(problem, rows, _intercepts(problem, intercept), lam)
+
+    pull = np.atleast_2d(gradient) / lam
+    size, (_, lower, upper) = np.abs(pull), problem.limits
+    blocked = np.where(pull > 0, rows == upper, rows == lower)  # a bound takes up any excess
+    penalised, factor = problem.gain > 0, np.where(problem.gain > 0, problem.limits.factor, 1.0)
+    least, greatest = (factor * slope for slope in penalty.slopes(rows.shape[1]))
+
+    def violations(excess: Reals, limit: Reals, where: NDArray[np.bool_]) -> Violations:
+        where = where & penalised & (limit > 0) & (excess > 0)
+        amounts = np.divide(excess, limit, out=np.zeros(rows.shape), where=where).max(axis=0)
+        columns = np.flatnonzero(amounts > slack)
+        columns = columns[np.argsort(-amounts[columns], kind="stable")]
+        return Violations(float(amounts.max()), columns, amounts[columns])
+
+    return KKTReport(
+        lam,
+        float(gap),
+        violations(size - greatest, greatest, ~blocked),
+        violations(least - pull * np.sign(rows), least, rows != 0),
+        violations(size - least, least, ~blocked & (rows == 0)) if isinstance(penalty, Coordinatewise) else None,
+        gradient,
+    )
+
+
+def _coefficients(problem: Problem, coef: Any) -> Reals:
+    """A row for each class, feasible, and exactly on any bound that it is within rounding of."""
+    given, classes = checks.real_array("coef", coef), problem.n_classes
+    if classes > 1 and (given.ndim != 2 or len(given) != classes):
+        raise InputError(f"coef needs a row for each of the {classes} classes, but its shape is {given.shape}")
+    single = given[0] if given.ndim == 2 and len(given) == 1 else given
+    rows = np.array(
+        [checks.vector("coef", row, len(problem.gain), "column") for row in (given if classes > 1 else [single])]
+    )
+    _, lower, upper = problem.limits
+    for row in rows:
+        for bound in (lower, upper):
+            np.copyto(row, bound, where=np.isclose(row, bound, rtol=_AT_BOUND, atol=0))
+        checks.require("coef", row, (lower <= row) & (row <= upper), "between lower and upper", "column")
+        held = (row == 0) | (problem.scaling.gain > 0)
+        checks.require("coef", row, held, "0 where X is constant or penalty_factor is inf", "column")
+    return rows
+
+
+def _intercepts(problem: Problem, intercept: Any) -> Reals:
+    if intercept is None:
+        if problem.intercept:
+            raise InputError("the problem has an intercept, so give intercept=, or else fit_intercept=False")
+        return np.zeros(problem.n_classes)
+    values = checks.vector("intercept", np.atleast_1d(intercept), unit="entry")
+    if len(values) != problem.n_classes:
+        raise InputError(f"intercept has {len(values)} entries, but coef has {problem.n_classes} rows")
+    if values.any() and not problem.intercept:
+        raise InputError(f"the problem has no intercept, but intercept is {intercept}")
+    return values
