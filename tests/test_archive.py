@@ -74,13 +74,26 @@ def test_a_file_cut_short_is_refused(file):
             bg.load(file)
 
 
+def test_a_changed_byte_is_refused_or_harmless(path, file):
+    whole, refused = file.read_bytes(), 0
+    for at in range(0, len(whole), 3):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :])
+        try:
+            assert_equal_fields(bg.load(file), path)
+        except bg.InputError:
+            refused += 1
+    assert refused > len(whole) / 6
+
+
 DAMAGE = {
     "newer bgpath": lambda header, arrays: header.update(version=99),
     "not bgpath's": lambda header, arrays: header.update(format="other"),
     "unknown kind": lambda header, arrays: header["content"].update(type="fit_path"),
+    "no result": lambda header, arrays: header.update(content=3),
     "lacks 'gap'": lambda header, arrays: arrays.pop("gap"),
     "tol": lambda header, arrays: header["content"]["fields"].pop("tol"),
     "each lambda": lambda header, arrays: arrays.update(gap=arrays["gap"][1:]),
+    "one number": lambda header, arrays: arrays.update(gap=np.array(0.0)),
     "indices|index": lambda header, arrays: arrays["coef.indices"].fill(4),
     "allow_pickle": lambda header, arrays: arrays.update(gap=np.array([None])),
 }

@@ -87,7 +87,7 @@ def test_one_huge_outlier_in_each_of_many_columns(wide, store, size):
 
 
 @pytest.mark.parametrize("shape", [(40, 120), (1200, 12)], ids=["wide", "tall"])
-@pytest.mark.parametrize("size", [1e9])
+@pytest.mark.parametrize("size", [1e9, 1e30, 1e200])
 def test_a_weightless_row_may_hold_anything_finite(store, shape, size):
     X, y = regression(*shape)
     expected = bg.fit_path(X[1:], y[1:], **TIGHT)
@@ -95,7 +95,7 @@ def test_a_weightless_row_may_hold_anything_finite(store, shape, size):
     assert_same_path(bg.fit_path(store(X), y, sample_weight=np.arange(len(y)) > 0, **TIGHT), expected)
 
 
-@pytest.mark.parametrize("limits", [{}], ids=["unbounded"])
+@pytest.mark.parametrize("limits", [{}, {"lower": -1e3, "upper": 1e3}], ids=["unbounded", "slack bounds"])
 @pytest.mark.parametrize("shape", [(40, 30), (1200, 12)], ids=["wide", "tall"])
 def test_copies_of_columns_leave_no_dust(store, shape, limits):
     X, y = regression(*shape)

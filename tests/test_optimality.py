@@ -74,7 +74,7 @@ def test_the_kkt_conditions_hold(wide, name):
     assert max(map(oracle.kkt_violation, bg.fit_path(*wide, penalty, n_lambdas=10, tol=1e-14, **options))) < 1e-4
 
 
-@pytest.mark.parametrize("unit", [1e-100, 1e-9, 1e9, 1e50])
+@pytest.mark.parametrize("unit", [1e-100, 1e-9, 1e9, 1e100])
 @pytest.mark.parametrize("shape", [(40, 120), (1200, 12)], ids=["wide", "tall"])
 def test_the_lasso_path_scales_with_y(store, shape, unit):
     X, y = regression(*shape)
@@ -126,3 +126,8 @@ def test_an_unreachable_tolerance_is_flagged(shape):
     assert not path.converged.any()
     assert path.gap.max() < 1e-12
     Oracle(X, y).check(path[-1])
+
+
+def test_a_support_that_overshoots_on_few_rows():
+    X, y = regression(5, 600, shared=0.9999, seed=7786)
+    certified_path(X, y, example_penalty("WeightedL1", 600), lower=-0.1, lambda_min_ratio=1e-4)

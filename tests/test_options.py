@@ -117,3 +117,19 @@ def test_bounded_least_squares(narrow, store, bounds):
     solution = bg.fit(store(X), y, lam=0, lower=bounds[0], upper=bounds[1])
     assert solution.converged
     np.testing.assert_allclose(solution.coef, lsq_linear(X - X.mean(axis=0), y, bounds, "bvls").x, atol=1e-9)
+
+
+def test_bounds_on_unpenalised_columns(wide, store):
+    X, y = wide
+    certified_path(store(X), y, penalty_factor=np.arange(120) >= 10, lower=0)
+    certified_path(store(X), y, penalty_factor=np.arange(120) >= 10, lower=-0.05, upper=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::bgpath.NullModelWarning")
+@pytest.mark.parametrize("shared", [0, 0.99])
+def test_signs_on_correlated_or_repeated_unpenalised_columns(store, shared):
+    for seed in range(40):
+        X, y = regression(30, 20, shared=shared, seed=seed)
+        X[:, :4] = X[:, 3:7] * [2.5, -1, 1, -2.5]
+        path = bg.fit_path(store(X), y, bg.ElasticNet(0.5), penalty_factor=np.arange(20) >= 8, lower=0, n_lambdas=8)
+        assert path.converged.all()

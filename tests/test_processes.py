@@ -81,6 +81,15 @@ def test_no_writable_cache_folder(probe, tmp_path):
     assert "NUMBA_CACHE_DIR" in messages
 
 
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_cache_file_cut_short_is_replaced(probe, tmp_path, suffix):
+    finish(probe("f8"))
+    (entry,) = (tmp_path / "cache").rglob(f"*.{suffix}")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert finish(probe("f8"))[0] == "3.0"
+    assert finish(probe("f8")) == ("3.0", "")
+
+
 def test_many_jobs_on_an_empty_cache(probe):
     dtypes, answers = ["f8", "i8", "f4", "u1", "i2"], ["3.0", "2.0", "3.0", "2.0", "2.0"]
     jobs = [probe(dtype) for dtype in dtypes]

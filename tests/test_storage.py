@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 import bgpath as bg
 from tests.catalogue import example_options, regression
-from tests.oracles import assert_same_path, certified_path
+from tests.oracles import assert_same_path, certified_path, certify
 
 TIGHT = {"n_lambdas": 10, "tol": 1e-12}
 
@@ -113,6 +113,16 @@ def test_one_prepared_design_serves_different_fits(wide, store):
 @pytest.fixture(scope="module")
 def large():
     return regression(400, 20_000, shared=0)
+
+
+@pytest.mark.parametrize("limit", [0, 3 << 20])
+def test_a_memory_limit_caps_the_sketch_and_keeps_the_answer(large, limit):
+    X, y = large
+    assert peak_bytes(lambda: bg.prepare(X, limit, n_threads=1)) < limit + (2 << 20) < X.size
+    options = {"n_lambdas": 10, "lambda_min_ratio": 0.03}
+    path = bg.fit_path(bg.prepare(X, limit), y, **options)
+    assert_same_path(path, bg.fit_path(X, y, **options))
+    certify([path[-1]], X, y)
 
 
 @pytest.mark.parametrize(
