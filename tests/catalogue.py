@@ -11,14 +11,27 @@ import bgpath as bg
 from bgpath import penalties
 
 
-def regression(n, d, *, support=5, shared=0.3, density=1.0, seed=0):
-    """X and y. Columns have a common factor of variance `shared`, and their own units and means."""
+def regression(n, d, *, family="gaussian", support=5, shared=0.3, density=1.0, seed=0):
+    """X and y. Columns have a common factor of variance `shared`, and their own units and means.
+
+    A multinomial y has three classes. A Cox y has tied times, and times of 0.
+    """
     rng = np.random.default_rng(seed)
     X = np.sqrt(1 - shared) * rng.standard_normal((n, d)) + np.sqrt(shared) * rng.standard_normal((n, 1))
     X = (X + rng.uniform(-2, 2, d)) * (rng.random((n, d)) < density)
     chosen = rng.choice(d, min(support, d), replace=False)
     y = 3 + X[:, chosen] @ (rng.uniform(1, 3, len(chosen)) * (-1) ** np.arange(len(chosen))) + rng.standard_normal(n)
-    return X * rng.uniform(0.5, 3, d), y
+    return X * rng.uniform(0.5, 3, d), y if family == "gaussian" else _outcome(family, y, rng)
+
+
+def _outcome(family, signal, rng):
+    n, signal = len(signal), (signal - signal.mean()) / signal.std()
+    if family == "poisson":
+        return rng.poisson(np.exp(1 + 0.7 * signal)).astype(float)
+    if family == "cox":
+        return np.column_stack((np.round(rng.exponential(np.exp(-signal)), 1), np.arange(n) % 4 != 2))
+    ranks = np.argsort(np.argsort(2 * signal + rng.logistic(size=n)))
+    return ranks * (3 if family == "multinomial" else 2) // n
 
 
 def _is_penalty(kind):
@@ -32,6 +45,11 @@ _ARGUMENTS = {
     "beta": lambda d: 1.5,
     "l1_ratio": lambda d: 0.6,
     "weights": lambda d: np.linspace(2, 0.5, d),
+    "V": lambda d: np.random.default_rng(0).uniform(0.5, 2, (3, d)),
+    "groups": lambda d: np.random.default_rng(0).integers(1 + d // 4, size=d),
+    "penalty": lambda d: bg.L1(),
+    "h": lambda d: lambda total: total + total**2 / 2,
+    "h_prime": lambda d: lambda total: 1 + total,
 }
 
 
@@ -75,9 +93,12 @@ OPTIONS = {
 }
 
 
-def example_options(name, n, d):
+def example_options(name, n, d, family=None):
     rng = np.random.default_rng(1)
-    return {key: value for part in OPTIONS[name] for key, value in part(rng, n, d).items()}
+    options = {key: value for part in OPTIONS[name] for key, value in part(rng, n, d).items()}
+    if family == "multinomial" and "offset" in options:
+        options["offset"] = rng.standard_normal((n, 3))
+    return options if family is None else options | {"family": family}
 
 
 def _memory_map(X, folder):

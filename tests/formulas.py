@@ -1,41 +1,11 @@
-"""The losses and penalties in plain NumPy, sharing no code with bgpath.
-
-To give the oracles a new family, add a class to LOSSES. To give them a new penalty, add to PENALTIES an object
-with the methods of `Phi`; only `value` is needed to compare objectives, and `conic` to ask CVXPY.
-"""
+"""The penalties in plain NumPy, sharing no code with bgpath. Each acts on one class's standardised coefficients."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-
-
-class SquaredError:
-    """Each loss is half the mean deviance. `weights` sum to 1."""
-
-    def __init__(self, y, weights):
-        self.y, self.weights = np.asarray(y, float), weights
-
-    def value(self, eta):
-        return self.weights @ (self.y - eta) ** 2 / 2
-
-    def residual(self, eta):
-        """The negative gradient."""
-        return self.weights * (self.y - eta)
-
-    def hessian_times(self, eta, columns):
-        return self.weights[:, None] * columns
-
-    def gap(self, eta, dual, scale):
-        """L(eta) + L*(-u) + u . eta, at u = scale * dual."""
-        return self.weights @ (self.y - eta - scale * dual / self.weights) ** 2 / 2
-
-    def conic(self, cp, eta):
-        return self.weights @ cp.square(self.y - eta) / 2
-
-
-LOSSES = {"gaussian": SquaredError}
+from scipy.optimize import brentq, linprog
 
 
 class Limits(NamedTuple):
@@ -48,6 +18,13 @@ class Limits(NamedTuple):
     def room(self, direction):
         """How far from zero each coefficient may go in this direction."""
         return np.where(direction > 0, self.upper, -self.lower)
+
+    def pinned(self, w):
+        return (w <= self.lower * (1 - 1e-12)) | (w >= self.upper * (1 - 1e-12))
+
+
+def _far(w, limits):
+    return 2 * np.abs(w[..., limits.factor > 0]).max(initial=0)
 
 
 @dataclass
@@ -68,19 +45,19 @@ class Phi:
 
     def _pull(self, gradient, limits):
         price = self.weights * limits.factor
-        return np.divide(np.abs(gradient), price, out=np.zeros(len(price)), where=price > 0)
+        return np.divide(np.abs(gradient), price, out=np.zeros(gradient.shape), where=price > 0)
 
     def lambda_max(self, gradient, limits):
         return self._pull(gradient, limits)[limits.room(gradient) > 0].max(initial=0) / self.slope(0.0)
 
     def scales(self, w, gradient, limits):
-        """Some shares of `gradient`, which is over lambda, that are dual feasible. Each gives a valid gap."""
+        """Dual feasible shares of `gradient`, which is over lambda. Both arguments have a row for each class."""
         pull, room = self._pull(gradient, limits), limits.room(gradient)
-        far = 2 * np.abs(w[limits.factor > 0]).max(initial=0)
+        far = _far(w, limits)
         choices = (self.steepest, room == np.inf), (self.slope(far), room > far)
         return {slope / most if (most := pull[among].max(initial=0)) > slope else 1.0 for slope, among in choices}
 
-    def conjugate(self, gradient, limits):
+    def conjugate(self, w, gradient, limits):
         """The supremum of gradient . w - f(w) within the bounds, by bisection on the slope."""
         pull = self._pull(gradient, limits) * (1 - 1e-14)  # rounding must not carry it past `steepest`
         moves = pull > self.slope(0.0)
@@ -99,6 +76,92 @@ class Phi:
         least = np.where(w <= limits.lower * (1 - 1e-12), -np.inf, np.where(w > 0, slope, -slope))
         most = np.where(w >= limits.upper * (1 - 1e-12), np.inf, np.where(w < 0, -slope, slope))
         return np.maximum(np.maximum(least - gradient, gradient - most), 0)
+
+
+@dataclass
+class Norm:
+    """norm(factor * |w|). `dual` is the dual norm, of sizes."""
+
+    norm: Callable
+    dual: Callable
+    convex: Callable
+
+    def value(self, w, factor):
+        return self.norm(factor * np.abs(w))
+
+    def conic(self, cp, w, factor):
+        return self.convex(cp, cp.multiply(factor, cp.abs(w)))
+
+    def _pressure(self, gradient, limits, among):
+        sizes = np.divide(np.abs(gradient), limits.factor, out=np.zeros(len(among)), where=among & (limits.factor > 0))
+        return sizes.max() * self.dual(sizes / sizes.max()) if sizes.any() else 0.0
+
+    def lambda_max(self, gradient, limits):
+        return self._pressure(gradient, limits, limits.room(gradient) > 0)
+
+    def _blocked(self, w, gradient, limits):
+        return limits.room(gradient) * (1 - 1e-12) <= np.maximum(w * np.sign(gradient), 0)
+
+    def scales(self, w, gradient, limits):
+        rows = zip(gradient, ~self._blocked(w, gradient, limits), strict=True)
+        return {1 / max(1, *(self._pressure(row, limits, among) for row, among in rows))}
+
+    def conjugate(self, w, gradient, limits):
+        """It is 0 for a feasible gradient. With a coefficient at a bound, CVXPY finds it, less a margin for error."""
+        if not np.any(self._blocked(w, gradient, limits) & (w * gradient * limits.factor > 0)):
+            return 0.0
+        import cvxpy as cp
+
+        unit, pull = self.value(w, limits.factor), np.abs(gradient) * (limits.factor > 0)
+        sizes, room = cp.Variable(len(w), nonneg=True), np.minimum(limits.room(gradient), 10 * _far(w, limits))
+        goal = cp.Maximize(pull @ sizes - self.convex(cp, cp.multiply(limits.factor, sizes)))
+        found = unit * cp.Problem(goal, [sizes <= room / unit]).solve("CLARABEL")
+        return max(found - 1e-6 * (unit + abs(found)), gradient * (limits.factor > 0) @ w - unit)
+
+
+def _threshold(sizes, l1, other, power):
+    """The least lambda at which the `power` norm of (sizes - lambda * l1)+ is at most lambda * other."""
+    if not (sizes.any() and l1 and other):
+        return sizes.max() / l1 if l1 else np.linalg.norm(sizes, power) / other
+    return brentq(
+        lambda lam: np.linalg.norm(np.maximum(sizes - lam * l1, 0), power) - lam * other, 0, 2 / l1, xtol=1e-300
+    )
+
+
+def _l1_plus_lp(alpha, p):
+    return Norm(
+        lambda z: z.sum() + alpha * np.linalg.norm(z, p),
+        lambda sizes: _threshold(sizes, 1, alpha, p / (p - 1)),
+        lambda cp, z: cp.sum(z) + alpha * cp.pnorm(z, p),
+    )
+
+
+def _sorted_l1(weights):
+    return Norm(
+        lambda z: np.sort(z)[::-1] @ weights,
+        lambda sizes: np.max(np.sort(sizes)[::-1].cumsum() / weights.cumsum()),
+        lambda cp, z: cp.dotsort(z, weights),
+    )
+
+
+def _max_linear(V):
+    def dual(sizes):
+        tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+        mix = np.maximum(linprog(np.ones(len(V)), -V.T, -sizes, options=tight).x, 0)
+        return mix.sum() * np.max(sizes / (mix @ V))
+
+    return Norm(lambda z: np.max(V @ z), dual, lambda cp, z: cp.max(V @ z))
+
+
+def _sparse_group(groups, l1_ratio, group_weights=None):
+    members = [np.flatnonzero(np.asarray(groups) == label) for label in np.unique(groups)]
+    weights = np.sqrt(list(map(len, members))) if group_weights is None else np.asarray(group_weights)
+    parts = list(zip(members, (1 - l1_ratio) * weights, strict=True))
+    return Norm(
+        lambda z: l1_ratio * z.sum() + sum(weight * np.linalg.norm(z[j]) for j, weight in parts),
+        lambda sizes: max(_threshold(sizes[j], l1_ratio, weight, 2) for j, weight in parts),
+        lambda cp, z: l1_ratio * cp.sum(z) + sum(weight * cp.norm(z[j]) for j, weight in parts),
+    )
 
 
 def _l1(weights=1.0):
@@ -163,8 +226,23 @@ PENALTIES = {
     "Arctan": _arctan,
     "LogCosh": _log_cosh,
     "Separable": _separable,
+    "L1PlusLp": _l1_plus_lp,
+    "SortedL1": _sorted_l1,
+    "MaxLinear": _max_linear,
+    "SparseGroup": _sparse_group,
 }
 
 
+class Formula(NamedTuple):
+    """h(f), where f is summed over classes. Only `Composed` has an h, and here its f must be 0 at zero."""
+
+    f: Phi | Norm
+    h: Callable = lambda total: total
+    h_prime: Callable = lambda total: 1.0
+
+
 def formula(penalty):
-    return PENALTIES[type(penalty).__name__](**penalty.parameters())
+    name, arguments = type(penalty).__name__, penalty.parameters()
+    if name == "Composed":
+        return Formula(formula(arguments["penalty"]).f, arguments["h"], arguments["h_prime"])
+    return Formula(PENALTIES[name](**arguments))

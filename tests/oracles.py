@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 import bgpath as bg
-from tests.formulas import LOSSES, Limits, formula
+from tests.formulas import Limits, formula
+from tests.losses import Cox, loss_on_rows
 
 ROUNDING = 1e-11  # what the oracle's own arithmetic may add to a gap
 
@@ -26,13 +27,15 @@ class Oracle:
         weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight, float)
         rows = np.flatnonzero(weights)
         self.weights = weights[rows] / weights.sum()
-        self.offset = np.zeros(len(rows)) if offset is None else np.asarray(offset, float)[rows]
-        self.loss = LOSSES[family](np.asarray(y)[rows], self.weights)
-        self.penalty = formula(bg.L1() if penalty is None else penalty)
-        self.intercept = fit_intercept
+        self.loss = loss_on_rows(family, y, self.weights, rows)
+        self.offset = np.zeros((len(rows), self.loss.classes))
+        if offset is not None:
+            self.offset += np.reshape(offset, (n, -1))[rows]
+        self.penalty, self.h, self.h_prime = formula(bg.L1() if penalty is None else penalty)
+        self.intercept = fit_intercept and not isinstance(self.loss, Cox)
 
         X = sp.csr_array(X, dtype=float)[rows] if sp.issparse(X) else np.asarray(X, float)[rows]
-        X, self.centre, size = _centred(X, self.weights, fit_intercept)
+        X, self.centre, size = _centred(X, self.weights, fit_intercept or isinstance(self.loss, Cox))
         factor = np.broadcast_to(1.0 if penalty_factor is None else penalty_factor, d)
         self.usable = (size > 0) & (factor < np.inf)
         self.scale = np.where(self.usable & standardize, size, 1.0)
@@ -43,88 +46,100 @@ class Oracle:
         self.null_objective = self.loss.value(self._refit(np.zeros(d, bool)))
 
     def _unpenalised(self, which):
-        columns = self.Z[:, np.flatnonzero(which)]
-        columns = columns.toarray() if sp.issparse(columns) else columns
-        return np.column_stack([np.ones(len(columns))] * self.intercept + [columns])
+        """A stack of the changes in eta that the intercepts and these coefficients, by class and column, can make."""
+        n, m = self.offset.shape
+        classes, columns = np.nonzero(np.broadcast_to(which, (m, len(self.scale))))
+        values = self.Z[:, columns].toarray() if sp.issparse(self.Z) else self.Z[:, columns]
+        if self.intercept:
+            classes, values = np.r_[np.arange(m), classes], np.hstack((np.ones((n, m)), values))
+        return values.T[:, :, None] * np.eye(m)[classes][:, None, :]
 
-    def _newton(self, eta, columns):
-        """The move in eta of a Newton step on these columns."""
-        images = self.loss.hessian_times(eta, columns)
-        norms = np.sqrt(np.sum(columns * images, axis=0))
-        columns, images = columns / norms, images / norms
-        return columns @ np.linalg.lstsq(columns.T @ images, columns.T @ self.loss.residual(eta), rcond=1e-13)[0]
+    def _newton(self, eta, moves):
+        """The change in eta of a Newton step among these moves."""
+        flat, images = (stack.reshape(len(moves), eta.size) for stack in (moves, self.loss.hessian_times(eta, moves)))
+        norms = np.sqrt(np.abs(np.sum(flat * images, axis=1, keepdims=True)))
+        flat, images = (stack / np.where(norms > 0, norms, np.inf) for stack in (flat, images))
+        step = np.linalg.lstsq(flat @ images.T, flat @ self.loss.residual(eta).ravel(), rcond=1e-13)[0]
+        return (step @ flat).reshape(eta.shape)
 
     def _refit(self, which):
         """The linear predictor of an unpenalised fit on these columns."""
-        eta, columns = self.offset, self._unpenalised(which)
+        eta, moves = self.offset, self._unpenalised(which)
         for _ in range(100):
-            move = self._newton(eta, columns)
-            while self.loss.value(eta + move) > self.loss.value(eta) * (1 + 1e-12):
-                move = move / 2
+            move, value = self._newton(eta, moves), self.loss.value(eta)
+            with np.errstate(over="ignore", invalid="ignore"):
+                while not self.loss.value(eta + move) <= value + 1e-12 * abs(value):
+                    move = move / 2
             eta = eta + move
-            if np.abs(move).max() <= 1e-13 * np.abs(eta).max():
+            if np.abs(move).max() <= 1e-13 * np.abs(eta).max() + 1e-300:
                 break
         return eta
 
     def _point(self, solution):
-        w = solution.coef * self.scale
-        return w, self.offset + (solution.intercept + self.centre @ solution.coef) + self.Z @ w
+        """The standardised coefficients, a row for each class, and the linear predictor."""
+        coef = np.atleast_2d(solution.coef)
+        w = coef * self.scale
+        return w, self.offset + (solution.intercept + coef @ self.centre) + self.Z @ w.T
+
+    def _f(self, w):
+        return sum(self.penalty.value(row, self.limits.factor) for row in w)
 
     def lambda_max(self):
         """It takes the unpenalised columns to have no bounds."""
         residual = self.loss.residual(self._refit(self.usable & (self.limits.factor == 0)))
-        return self.penalty.lambda_max(self.Z.T @ residual, self.limits)
+        return max(self.penalty.lambda_max(row, self.limits) for row in (self.Z.T @ residual).T) / self.h_prime(0.0)
 
     def deviance_ratio(self, solution):
         return 1 - self.loss.value(self._point(solution)[1]) / self.null_objective
 
     def objective(self, solution):
         w, eta = self._point(solution)
-        return (self.loss.value(eta) + solution.lam * self.penalty.value(w, self.limits.factor)) / self.null_objective
+        return (self.loss.value(eta) + solution.lam * (self.h(self._f(w)) - self.h(0.0))) / self.null_objective
 
     def gap(self, solution):
         """An upper bound on the objective's excess, from the solution's own residual."""
-        (w, eta), lam, limits = self._point(solution), solution.lam, self.limits
+        (w, eta), limits = self._point(solution), self.limits
+        lam = solution.lam * self.h_prime(self._f(w))
         free = self.usable & (lam * limits.factor == 0)
-        pinned = free & ((w <= limits.lower * (1 - 1e-12)) | (w >= limits.upper * (1 - 1e-12)))
+        pinned = free & limits.pinned(w)
         move = self._newton(eta, self._unpenalised(free & ~pinned))
-        dual = self.loss.residual(eta) - self.loss.hessian_times(eta, move[:, None])[:, 0]
-        gradient = np.where(self.usable & (pinned | ~free), self.Z.T @ dual, 0.0)
-        pushed = pinned & (np.abs(gradient) > 1e-14 * np.sqrt(self.null_objective))
+        dual = self.loss.residual(eta) - self.loss.hessian_times(eta, move)
+        gradient = np.where(self.usable & (pinned | ~free), (self.Z.T @ dual).T, 0.0)
+        pushed = pinned & (np.abs(gradient) > 1e-12 * (abs(self.Z).T @ np.abs(dual)).T) if pinned.any() else pinned
         walls = np.abs(gradient[pushed]) @ limits.room(gradient)[pushed]
 
         def at(scale):
-            total = self.loss.gap(eta, dual, scale) + scale * (walls - gradient @ w)
+            total = self.loss.gap(eta, move, scale) + scale * (walls - np.sum(gradient * w))
             if lam > 0:
-                conjugate = self.penalty.conjugate(scale * gradient / lam, limits)
-                total += lam * (self.penalty.value(w, limits.factor) + conjugate)
+                rows = zip(w, scale * gradient / lam, strict=True)
+                total += lam * (self._f(w) + sum(self.penalty.conjugate(*row, limits) for row in rows))
             return total
 
         return min(map(at, self.penalty.scales(w, gradient / lam, limits) if lam > 0 else [1])) / self.null_objective
 
     def kkt_violation(self, solution):
-        """The worst breach of the optimality conditions, as a share of lambda."""
+        """The worst breach of a separable penalty's optimality conditions, as a share of lambda."""
         w, eta = self._point(solution)
         residual = self.loss.residual(eta) / solution.lam
-        breach = self.penalty.violation(w, self.Z.T @ residual, self.limits).max()
-        return max(breach, abs(residual.sum()) * self.intercept)
+        breach = self.penalty.violation(w, (self.Z.T @ residual).T, self.limits).max()
+        return max(breach, np.abs(residual.sum(axis=0)).max() * self.intercept)
 
     def optimum(self, lam):
-        """The least objective, by CVXPY."""
+        """The least objective, by CVXPY. `h` must accept its expressions."""
         import cvxpy as cp
 
-        w, (factor, lower, upper) = cp.Variable(len(self.scale)), self.limits
-        eta = self.offset + self.Z @ w + (cp.Variable() if self.intercept else 0)
-        goal = (self.loss.conic(cp, eta) + lam * self.penalty.conic(cp, w, factor)) / self.null_objective
-        below, above = np.flatnonzero(lower > -np.inf), np.flatnonzero(upper < np.inf)
-        bounds = [sign * (w[j] - edge[j]) <= 0 for sign, j, edge in ((-1, below, lower), (1, above, upper)) if len(j)]
-        return cp.Problem(cp.Minimize(goal), bounds).solve("CLARABEL")
+        (n, m), (factor, lower, upper) = self.offset.shape, self.limits
+        w = cp.Variable((m, len(factor)), bounds=[np.tile(lower, (m, 1)), np.tile(upper, (m, 1))])
+        eta = self.offset + self.Z @ w.T + (np.ones((n, 1)) @ cp.Variable((1, m)) if self.intercept else 0)
+        penalty = self.h(sum(self.penalty.conic(cp, row, factor) for row in w)) - self.h(0.0)
+        goal = (self.loss.conic(cp, eta) + lam * penalty) / self.null_objective
+        return cp.Problem(cp.Minimize(goal)).solve("CLARABEL", canon_backend="SCIPY")
 
     def check(self, solution, rounding=ROUNDING):
         """Assert that the solution is feasible and no worse than it claims."""
         w = solution.coef * self.scale
         assert np.all((self.limits.lower <= w) & (w <= self.limits.upper))
-        assert self.intercept or solution.intercept == 0
+        assert self.intercept or not np.any(solution.intercept)
         assert -rounding <= self.gap(solution) <= solution.gap * (1 + 1e-3) + rounding, f"lambda {solution.lam}"
         assert abs(self.deviance_ratio(solution) - solution.deviance_ratio) <= 100 * rounding
 
@@ -160,10 +175,15 @@ def certified_path(X, y, penalty=None, *, every=1, rounding=ROUNDING, **options)
     return path
 
 
+def coefficients(path):
+    """As one dense array, by lambda, then by class if there are several, then by column."""
+    return np.array([solution.coef for solution in path])
+
+
 def assert_same_path(path, expected, accuracy=1e-6):
     """The same grid and supports, and coefficients equal to within a share of the largest."""
     np.testing.assert_allclose(path.lambdas, expected.lambdas, rtol=1e-9)
-    coef, wanted = path.coef.toarray(), expected.coef.toarray()
+    coef, wanted = coefficients(path), coefficients(expected)
     assert wanted.any()
     np.testing.assert_allclose(coef, wanted, rtol=0, atol=accuracy * np.abs(wanted).max())
     np.testing.assert_array_equal(coef != 0, wanted != 0)

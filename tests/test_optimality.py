@@ -19,7 +19,7 @@ SMOOTH = ["ElasticNet", "Logistic", "Hyperbolic", "Arctan", "LogCosh", "Separabl
 @pytest.mark.parametrize("name", ["L1", *SMOOTH])
 def test_orthogonal_columns_shrink_one_by_one(name):
     X, penalty = hadamard(16)[:, 1:].astype(float), example_penalty(name, 15)
-    truth, slope = np.geomspace(0.01, 100, 15) * (-1) ** np.arange(15), formula(penalty).slope
+    truth, slope = np.geomspace(0.01, 100, 15) * (-1) ** np.arange(15), formula(penalty).f.slope
 
     def shrunk(u, lam):
         return 0 if abs(u) <= lam * slope(0.0) else np.sign(u) * brentq(lambda t: t + lam * slope(t) - abs(u), 0, 101)
@@ -65,6 +65,17 @@ def test_objectives_match_cvxpy(name, options):
         # The oracle's gap must notice a wrong answer, and bound its excess.
         wrong = dataclasses.replace(solution, coef=0.9 * solution.coef)
         assert 1e-5 < oracle.objective(wrong) - best <= oracle.gap(wrong)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox"])
+def test_other_families_match_cvxpy(family):
+    (X, y), penalty = regression(30, 8, family=family), bg.ElasticNet(0.8)
+    options = example_options("everything", 30, 8, family)
+    oracle, solution = Oracle(X, y, penalty, **options), bg.fit(X, y, penalty, lam=0.03, **options)
+    best = oracle.optimum(0.03)
+    assert oracle.objective(solution) == pytest.approx(best, abs=1e-6)
+    wrong = dataclasses.replace(solution, coef=0.95 * solution.coef)
+    assert 1e-5 < oracle.objective(wrong) - best <= oracle.gap(wrong)
 
 
 @pytest.mark.parametrize("name", ["WeightedL1", *SMOOTH])

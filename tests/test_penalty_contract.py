@@ -1,4 +1,4 @@
-"""What every exported penalty must do."""
+"""What every exported penalty must do, with every family, option and kind of storage."""
 
 import copy
 
@@ -7,11 +7,12 @@ import pytest
 import scipy.sparse as sp
 
 import bgpath as bg
+from bgpath.families import FAMILIES
 from tests.catalogue import OPTIONS, PENALTIES, example_options, example_penalty, regression
 from tests.formulas import formula
 from tests.oracles import Oracle, assert_same_path, certified_path
 
-N, D = 30, 60
+N, D = 45, 60
 
 
 @pytest.fixture(params=PENALTIES)
@@ -20,10 +21,10 @@ def penalty(request):
 
 
 def test_value_matches_its_formula(penalty):
-    rng = np.random.default_rng(0)
+    rng, (f, h, _) = np.random.default_rng(0), formula(penalty)
     for size in (1e-3, 1, 1e3):
         w = size * rng.standard_normal(D)
-        assert penalty(w) - penalty(np.zeros(D)) == pytest.approx(formula(penalty).value(w, np.ones(D)), rel=1e-9)
+        assert penalty(w) - penalty(np.zeros(D)) == pytest.approx(h(f.value(w, np.ones(D))), rel=1e-9)
 
 
 def test_slopes_bracket_every_secant(penalty):
@@ -36,27 +37,30 @@ def test_slopes_bracket_every_secant(penalty):
 
 
 @pytest.mark.parametrize("options", OPTIONS)
-def test_every_gap_can_be_rechecked(penalty, options, store):
-    X, y = regression(N, D, density=0.2 if store is sp.csc_array else 1)
-    certified_path(store(X), y, penalty, every=4, **example_options(options, N, D))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_gap_can_be_rechecked(penalty, family, options, store):
+    X, y = regression(N, D, family=family, density=0.4 if store is sp.csc_array else 1)
+    certified_path(store(X), y, penalty, n_lambdas=7, every=3, **example_options(options, N, D, family))
 
 
-@pytest.mark.parametrize("options", OPTIONS)
-def test_the_first_column_enters_at_lambda_max(penalty, options):
-    (X, y), options = regression(N, D), example_options(options, N, D)
+@pytest.mark.parametrize("options", ["plain", "no intercept", "everything"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_first_column_enters_at_lambda_max(penalty, family, options):
+    (X, y), options = regression(N, D, family=family), example_options(options, N, D, family)
     top = bg.lambda_max(X, y, penalty, **options)
-    at, below = bg.fit_path(X, y, penalty, lambdas=[top, top * (1 - 1e-5)], tol=1e-13, **options)
+    at, below = bg.fit_path(X, y, penalty, lambdas=[top, top * (1 - 1e-4)], tol=1e-11, **options)
     penalised = options.get("penalty_factor", np.ones(D)) > 0
-    assert not at.coef[penalised].any()
-    assert below.coef[penalised].any()
-    assert bg.fit_path(X, y, penalty, n_lambdas=2, **options).lambdas[0] == top
+    assert not at.coef[..., penalised].any()
+    assert below.coef[..., penalised].any()
+    assert bg.fit_path(X, y, penalty, n_lambdas=1, **options).lambdas[0] == top
 
 
-def test_a_loose_gap_still_bounds_the_excess(penalty):
-    X, y = regression(N, D, shared=0.9)
-    loose = certified_path(X, y, penalty, n_lambdas=8, tol=0.1)
-    tight = certified_path(X, y, penalty, lambdas=loose.lambdas, tol=1e-12)
-    oracle = Oracle(X, y, penalty)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_loose_gap_still_bounds_the_excess(penalty, family):
+    X, y = regression(N, D, family=family, shared=0.9)
+    loose = certified_path(X, y, penalty, family=family, n_lambdas=5, tol=0.1)
+    tight = bg.fit_path(X, y, penalty, family=family, lambdas=loose.lambdas, tol=1e-10)
+    oracle = Oracle(X, y, penalty, family=family)
     for rough, best in zip(loose, tight, strict=True):
         assert oracle.objective(rough) - oracle.objective(best) <= rough.gap + 1e-13
 

@@ -37,7 +37,7 @@ REFUSALS = [
     ({"y": None}, "y must"),
     ({"y": spoilt(10, 6, np.nan)}, "y must be finite, but holds nan at row 6"),
     ({"y": Y * 1e200}, "y varies by"),
-    ({"y": spoilt(10, 6, 1.7e308, -1.7e308)}, "y varies by"),
+    ({"y": spoilt(10, 6, 1.7e308, -1.7e308)}, "y must be rescaled"),
     ({"offset": spoilt(10, 2, np.inf)}, "offset .* inf at row 2"),
     ({"offset": Y[1:]}, "offset has 9 entries"),
     ({"sample_weight": spoilt(10, 3, -1)}, "sample_weight .* -1.0 at row 3"),

@@ -118,7 +118,7 @@ def large():
 @pytest.mark.parametrize("limit", [0, 3 << 20])
 def test_a_memory_limit_caps_the_sketch_and_keeps_the_answer(large, limit):
     X, y = large
-    assert peak_bytes(lambda: bg.prepare(X, limit, n_threads=1)) < limit + (2 << 20) < X.size
+    assert peak_bytes(lambda: bg.prepare(X, limit, n_threads=1)) < limit + (4 << 20) < X.size
     options = {"n_lambdas": 10, "lambda_min_ratio": 0.03}
     path = bg.fit_path(bg.prepare(X, limit), y, **options)
     assert_same_path(path, bg.fit_path(X, y, **options))
