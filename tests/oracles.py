@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import linprog
 
 import bgpath as bg
 from tests.formulas import Limits, formula
@@ -89,6 +90,16 @@ class Oracle:
         residual = self.loss.residual(self._refit(self.usable & (self.limits.factor == 0)))
         return max(self.penalty.lambda_max(row, self.limits) for row in (self.Z.T @ residual).T) / self.h_prime(0.0)
 
+    def diverges(self):
+        """Whether the loss falls for ever in some direction of the unpenalised columns, by a linear programme."""
+        free, m = self.usable & (self.limits.factor == 0), self.loss.classes
+        gains = self.loss.gains(self._unpenalised(free)).T
+        gains = gains / np.maximum(np.abs(gains).max(axis=0, initial=0), 1e-300)
+        lower, upper = (np.tile(np.where(np.isinf(edge), edge, 0)[free], m) for edge in self.limits[1:])
+        bounds = [(None, None)] * (m * self.intercept) + list(zip(lower, upper, strict=True))
+        limits = np.vstack((-gains, gains.sum(axis=0))), np.r_[np.zeros(len(gains)), 1]
+        return bool(bounds) and linprog(-gains.sum(axis=0), *limits, bounds=bounds).fun < -0.5
+
     def deviance_ratio(self, solution):
         return 1 - self.loss.value(self._point(solution)[1]) / self.null_objective
 
@@ -113,7 +124,7 @@ class Oracle:
             if lam > 0:
                 rows = zip(w, scale * gradient / lam, strict=True)
                 total += lam * (self._f(w) + sum(self.penalty.conjugate(*row, limits) for row in rows))
-            return total
+            return np.nan_to_num(total, nan=np.inf, posinf=np.inf)  # a dual point outside its domain proves nothing
 
         return min(map(at, self.penalty.scales(w, gradient / lam, limits) if lam > 0 else [1])) / self.null_objective
 

@@ -28,7 +28,7 @@ def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> f
         # Everything is said of the less likely class, whose probability does not round to 1.
         odds, against = terms[i], 1 - share[i] if eta[i] > 0 else share[i]
         likely = 1 / (1 + odds)
-        residual[i] = weight[i] * math.copysign(1.0, eta[i]) * (odds * likely - against)
+        residual[i] = weight[i] * (1.0 if eta[i] > 0 else -1.0) * (odds * likely - against)
         variance[i] = weight[i] * odds * likely * likely
     for i in range(len(eta)):
         against = 1 - share[i] if eta[i] > 0 else share[i]

@@ -25,7 +25,7 @@ def test_scaled_lasso_is_the_square_root_lasso(option):
     oracle = Oracle(X, y, **options | {"standardize": True})
     (factor, lower, upper), rows = oracle.limits, len(oracle.weights)
     w, b = cp.Variable(100), cp.Variable() if oracle.intercept else 0
-    size = cp.norm(cp.multiply(np.sqrt(oracle.weights), oracle.loss.y - oracle.offset - oracle.Z @ w - b))
+    size = cp.norm(cp.multiply(np.sqrt(oracle.weights), (oracle.loss.y - oracle.offset)[:, 0] - oracle.Z @ w - b))
     level = np.sqrt(2 * np.log(np.count_nonzero(factor)) / rows)
     box = [w >= np.maximum(lower, -1e3), w <= np.minimum(upper, 1e3)]
     cp.Problem(cp.Minimize(size + level * np.sign(factor) @ cp.abs(w)), box).solve("CLARABEL")

@@ -1,0 +1,165 @@
+"""The losses in plain NumPy, sharing no code with bgpath.
+
+Each is half the mean deviance. Linear predictors have a row for each row of X and a column for each class, and
+`weights` are positive and sum to 1. `gains(moves)` lists, for each of a stack of changes in eta, quantities that
+are all non-negative if, and only if, the loss never rises along that change.
+"""
+
+import numpy as np
+from scipy.special import expit, kl_div, log_softmax, logsumexp, softmax, xlogy
+
+
+class _ByRow:
+    """A sum over rows of the divergence between y and its fitted mean."""
+
+    def __init__(self, y, weights):
+        self.y, self.weights = np.asarray(y, float).reshape(len(weights), -1), weights[:, None]
+        self.classes = self.y.shape[1]
+
+    def value(self, eta):
+        return np.sum(self.weights * self.divergence(self.y, eta))
+
+    def residual(self, eta):
+        """The negative gradient."""
+        return self.weights * (self.y - self.mean(eta))
+
+    def hessian_times(self, eta, moves):
+        """`moves` is a stack of changes in eta."""
+        return self.weights * self.variance(eta) * moves
+
+    def gap(self, eta, move, scale):
+        """L(eta) + L*(-u) + u . eta, at u = scale * (residual - Hessian times move)."""
+        mean = self.mean(eta) + self.hessian_times(eta, move) / self.weights
+        return np.sum(self.weights * self.divergence(scale * mean + (1 - scale) * self.y, eta))
+
+    def conic(self, cp, eta):
+        zero = np.zeros_like(self.y)
+        linear = self.weights[:, 0] @ self.cumulant(cp, eta) - cp.sum(cp.multiply(self.weights * self.y, eta))
+        return linear + self.value(zero) - self.weights[:, 0] @ self.cumulant(cp, cp.Constant(zero)).value
+
+
+class Gaussian(_ByRow):
+    def mean(self, eta):
+        return eta
+
+    def variance(self, eta):
+        return 1
+
+    def divergence(self, mean, eta):
+        return (mean - eta) ** 2 / 2
+
+    def conic(self, cp, eta):
+        return self.weights[:, 0] @ cp.square(self.y - eta)[:, 0] / 2
+
+    def gains(self, moves):
+        return np.hstack((moves[..., 0], -moves[..., 0]))
+
+
+class Binomial(_ByRow):
+    def mean(self, eta):
+        return expit(eta)
+
+    def variance(self, eta):
+        return expit(eta) * expit(-eta)
+
+    def divergence(self, mean, eta):
+        mean = np.clip(mean, 0, 1) if np.abs(mean - 0.5).max() < 0.5 + 1e-15 else np.nan
+        entropy = xlogy(mean, mean) + xlogy(1 - mean, 1 - mean)
+        return entropy + mean * np.logaddexp(0, -eta) + (1 - mean) * np.logaddexp(0, eta)
+
+    def cumulant(self, cp, eta):
+        return cp.logistic(eta[:, 0])
+
+    def gains(self, moves):
+        return np.hstack((moves[:, self.y > 0], -moves[:, self.y < 1]))
+
+
+class Poisson(_ByRow):
+    def mean(self, eta):
+        return np.exp(eta)
+
+    variance = mean
+
+    def divergence(self, mean, eta):
+        return xlogy(mean, mean) - mean * (eta + 1) + np.exp(eta)
+
+    def cumulant(self, cp, eta):
+        return cp.exp(eta[:, 0])
+
+    def gains(self, moves):
+        return np.hstack((moves[:, self.y > 0], -moves[..., 0]))
+
+
+class Multinomial(_ByRow):
+    def __init__(self, y, weights):
+        super().__init__(np.equal.outer(y, np.unique(y)), weights)
+
+    def mean(self, eta):
+        return softmax(eta, axis=1)
+
+    def hessian_times(self, eta, moves):
+        mean = self.mean(eta)
+        return self.weights * mean * (moves - np.sum(mean * moves, axis=-1, keepdims=True))
+
+    def divergence(self, mean, eta):
+        return xlogy(mean, mean) - mean * log_softmax(eta, axis=1)
+
+    def cumulant(self, cp, eta):
+        return cp.log_sum_exp(eta, axis=1)
+
+    def gains(self, moves):
+        return (moves[:, self.y > 0, None] - moves)[:, self.y == 0]
+
+
+class Cox:
+    """A term for each event: `shares[t] * log(risk_sets[t] . exp(eta))`, less the events' own eta."""
+
+    classes = 1
+
+    def __init__(self, y, weights, ties="efron", strata=None):
+        time, dies = y[:, 0], y[:, 1] > 0
+        together = np.ones((len(y), len(y)), bool) if strata is None else np.equal.outer(strata, strata)
+        tied = (together & np.equal.outer(time, time) & dies)[dies]
+        earlier_ties = np.sum(tied & np.greater.outer(np.flatnonzero(dies), np.arange(len(y))), axis=1)
+        gone = earlier_ties / tied.sum(axis=1) * (ties == "efron")
+        risk_sets = weights * ((together & np.less_equal.outer(time, time))[dies] - gone[:, None] * tied)
+        self.log_risk = np.log(risk_sets, out=np.full(risk_sets.shape, -np.inf), where=risk_sets > 0)
+        self.shares, self.events = tied @ weights / tied.sum(axis=1), (weights * dies)[:, None]
+        self.least = self.shares @ np.log(np.sum(risk_sets * tied, axis=1))
+
+    def _chances(self, eta):
+        return softmax(self.log_risk + eta.T, axis=1)
+
+    def value(self, eta):
+        return self.shares @ logsumexp(self.log_risk + eta.T, axis=1) - np.sum(self.events * eta) - self.least
+
+    def residual(self, eta):
+        return self.events - (self.shares @ self._chances(eta))[:, None]
+
+    def hessian_times(self, eta, moves):
+        chances, moves = self._chances(eta), moves[..., 0]
+        return (self.shares @ chances * moves - (moves @ chances.T * self.shares) @ chances)[..., None]
+
+    def gap(self, eta, move, scale):
+        """A bound: the gap is convex in the dual point, and at 0 it is the loss itself."""
+        chances = self._chances(eta)
+        tilted = chances * (1 + move.T - chances @ move)
+        return scale * self.shares @ kl_div(tilted, chances).sum(axis=1) + (1 - scale) * self.value(eta)
+
+    def conic(self, cp, eta):
+        sums = [cp.log_sum_exp(row[row > -np.inf] + eta[row > -np.inf, 0]) for row in self.log_risk]
+        return self.shares @ cp.hstack(sums) - self.events[:, 0] @ eta[:, 0] - self.least
+
+    def gains(self, moves):
+        return (moves[:, self.events > 0, None] - moves[:, None, :, 0])[:, self.log_risk > -np.inf]
+
+
+LOSSES = {loss.__name__.lower(): loss for loss in (Gaussian, Binomial, Poisson, Multinomial, Cox)}
+
+
+def loss_on_rows(family, y, weights, rows):
+    """`family` is a name, or one of bgpath's objects."""
+    options = {} if isinstance(family, str) else dict(vars(family))
+    if options.get("strata") is not None:
+        options["strata"] = np.asarray(options["strata"])[rows]
+    return LOSSES[getattr(family, "name", family)](np.asarray(y)[rows], weights, **options)
