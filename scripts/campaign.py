@@ -108,9 +108,13 @@ def _verdict(case):
         return f"unconverged: {np.sum(~path.converged)} of {len(path)}, gap {path.gap.max():.0e}"
     with np.errstate(all="ignore"):
         oracle = Oracle(X, y, penalty, **options)
+        if oracle.null_objective < 1e-15 and not path[-1].coef.any():
+            return "null model"
+        if "penalty_factor" in options and oracle.diverges():
+            return "divergence not noticed"
         if path.stop_reason == "null":
             bounded = "penalty_factor" in options and {"lower", "upper"} & set(options)  # beyond `lambda_max`
-            missed = oracle.null_objective > 1e-12 and not bounded and oracle.lambda_max() > 1e-7 * np.abs(y).max()
+            missed = not bounded and oracle.lambda_max() > 1e-7 * np.abs(y).max()
             return "false null model" if missed else "null model"
         for solution in path:
             if not oracle.gap(solution) <= 1.001 * solution.gap + ROUNDING:

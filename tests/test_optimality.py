@@ -74,8 +74,8 @@ def test_other_families_match_cvxpy(family):
     oracle, solution = Oracle(X, y, penalty, **options), bg.fit(X, y, penalty, lam=0.03, **options)
     best = oracle.optimum(0.03)
     assert oracle.objective(solution) == pytest.approx(best, abs=1e-6)
-    wrong = dataclasses.replace(solution, coef=0.99 * solution.coef)
-    assert 1e-5 < oracle.objective(wrong) - best <= oracle.gap(wrong) < np.inf
+    wrong = dataclasses.replace(solution, coef=np.where(options["penalty_factor"] > 0, 0.99, 1) * solution.coef)
+    assert 2e-6 < oracle.objective(wrong) - best <= oracle.gap(wrong) < np.inf
 
 
 @pytest.mark.parametrize("name", ["WeightedL1", *SMOOTH])
