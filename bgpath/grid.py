@@ -9,7 +9,9 @@ import numpy as np
 from bgpath import checks
 from bgpath.errors import InputError
 from bgpath.runtime.jit import Vector
+from bgpath.solver.driver import trace
 from bgpath.solver.null import Null
+from bgpath.solver.pricing import Pricing, Search
 
 MAX_LAMBDAS = 100_000
 
@@ -39,4 +41,20 @@ class Grid:
         if null.grid_start == 0:
             return np.zeros(1)
         tall = np.count_nonzero(null.problem.weights) >= null.problem.design.shape[1]
-        return null.grid_start * (self._ratio or (1e-4 if tall else 1e-2)) ** np.linspace(0, 1, self._count)
+        steps = (self._ratio or (1e-4 if tall else 1e-2)) ** np.linspace(0, 1, self._count)
+        if isinstance(null.pricing, Search) and not null.pricing.known:
+            return _mapped(null, null.pricing, steps[1:] if len(steps) > 1 else 0.99 * steps)
+        return null.grid_start * steps
+
+
+def _mapped(null: Null, search: Search, steps: Vector) -> Vector:
+    """Where h'(f(0)) = 0, no lambda gives zero. The grid is then the one that repeats f's own from its second point."""
+    plain = Null(null.problem)
+    plain.pricing, plain.grid_start = Pricing(plain.working), plain.top_price
+    for stretch in trace(plain, plain.top_price * steps, 1e-12 * plain.objective, 1e-4 * plain.objective, None):
+        for price, rise in zip(stretch.lambdas.tolist(), stretch.penalty.tolist(), strict=True):
+            if (slope := search.outer.slope(rise)) > 0:
+                search.known[price / slope] = price
+        if stretch.loss.min(initial=plain.objective) < 1e-4 * plain.objective:
+            break  # well past where the path will end
+    return np.array(sorted(search.known, reverse=True) or [null.grid_start])

@@ -1,13 +1,14 @@
 """What users and the solver need of a penalty f(|w|).
 
 Over all columns the solver asks only for `pressure`. Everything else happens in kernels, on the working set.
-There a variable is `live` if it is non-zero, unpenalised, or has a gradient above its `floor`. The kernels
-look at live variables only, and may take all others to be zero and content to stay so.
+There a penalised variable is `live` if it is non-zero or has a gradient above its `floor`. The kernels look at
+live variables only, and may take all others to be zero and content to stay so.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from bgpath import checks
 from bgpath.designs.columns import Columns
-from bgpath.runtime.jit import IndexMatrix, Indices, Matrix, Vector, address, routine, virtual
+from bgpath.runtime.jit import IndexMatrix, Indices, Matrix, Vector, address, virtual
 
 EVERY = slice(None)
 NOISE = 1e-12  # a gradient must pass its threshold by this share to count, so that rounding admits no dust
@@ -120,12 +121,11 @@ def link(value: Any, gap: Any, sweep: Any, face: Any) -> tuple[int, int, int, in
     )
 
 
-@routine
-def free_gap(term: Term, j: int, coef: float, gradient: float) -> float:
-    """An unpenalised variable's share of the gap. Between its bounds, the dual point has been projected off it."""
-    lower, upper = term.limits.lower[j], term.limits.upper[j]
-    end = 0.0 if lower < coef < upper else upper if gradient > 0 else lower
-    return abs(gradient * (end - coef)) if gradient != 0 else 0.0
+class Outer(NamedTuple):
+    """The h of a penalty h(f), as functions of f(w) - f(0)."""
+
+    rise: Callable[[float], float]  # h(f(w)) - h(f(0))
+    slope: Callable[[float], float]
 
 
 class Penalty(ABC):
@@ -168,6 +168,19 @@ class Penalty(ABC):
     def one_copy_suffices(self) -> bool:
         """Whether, of two equal columns with equal floors, one can always stay at zero."""
         return False
+
+    @property
+    def ties_magnitudes(self) -> bool:
+        """Whether solutions hold clusters of equal magnitude."""
+        return False
+
+    def at_origin(self, factor: Vector) -> float:
+        """f(0), under these penalty factors."""
+        return 0.0
+
+    def outer(self, factor: Vector, n_classes: int) -> Outer | None:
+        """For h(f), whose other methods all answer for f."""
+        return None
 
     def initial_state(self) -> Vector:
         """One class's row of `Term.state`."""

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bgpath.designs.columns import add_weighted, dot
-from bgpath.penalties.base import EVERY, NOISE, Face, Limits, Model, Penalty, Term, free_gap, link
+from bgpath.designs.columns import dot
+from bgpath.penalties.base import EVERY, NOISE, Face, Limits, Model, Penalty, Term, link
+from bgpath.penalties.steps import add_member, move_one, room
 from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine, virtual
 
 
@@ -58,19 +59,13 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
         inside = old != 0 and lower[j] < old < upper[j]
         k = model.original[j]
         shadowed = k != j and old == 0 and lower[k] < model.coef[k] < upper[k]
-        if shadowed or not curvature > 0 or (not thorough and (inside or factor[j] == 0)):
+        if shadowed or not curvature > 0 or (inside and not thorough):
             continue
         pull = dot(model.columns, j, model.residual) + curvature * old
         price, size = lam * factor[j], 0.0
-        if factor[j] == 0:
-            size = abs(pull) / curvature
-        elif abs(pull) > lam * term.floor[j] * (1 + NOISE):
+        if abs(pull) > lam * term.floor[j] * (1 + NOISE):
             size = shrink(term, abs(pull) / price, curvature / price, abs(old))
-        new = min(max(math.copysign(size, pull), lower[j]), upper[j]) + 0.0  # the sum turns -0 into 0
-        if new != old:
-            model.coef[j] = new
-            add_weighted(model.columns, j, old - new, model.weights, model.residual)
-            decrease += curvature * (new - old) * (new - old) / 2
+        decrease += move_one(model, j, min(max(math.copysign(size, pull), lower[j]), upper[j]))
     return decrease
 
 
@@ -78,7 +73,7 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
 def _value(term: Term, coef: Vector, live: Indices) -> float:
     total = 0.0
     for j in live:
-        if coef[j] != 0 and term.limits.factor[j] > 0:
+        if coef[j] != 0:
             total += term.limits.factor[j] * _phi(term, abs(coef[j]))[0]
     return total
 
@@ -91,12 +86,9 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
         kinked = term.floor[j] > 0
         if (coef[j] == 0 and kinked) or not lower[j] < coef[j] < upper[j]:
             continue
-        _, slope, bend = _phi(term, abs(coef[j]) if factor[j] > 0 else 0.0)
-        face.members[count] = j
+        _, slope, bend = _phi(term, abs(coef[j]))
+        count = add_member(term, face, count, j, coef[j], kinked)
         face.slope[j], face.bend[j] = math.copysign(factor[j] * slope, coef[j]), factor[j] * bend
-        face.low[j] = 0.0 if kinked and coef[j] > 0 else lower[j]
-        face.high[j] = 0.0 if kinked and coef[j] < 0 else upper[j]
-        count += 1
     return count, 0
 
 
@@ -127,22 +119,18 @@ def _fenchel_gap(term: Term, size: float, pull: float, end: float) -> float:
 def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) -> tuple[float, float]:
     # The conjugate is finite up to slope B, which phi may reach only at infinity. Stopping at the slope it has
     # at `far` keeps every search short, and costs nothing at the optimum.
-    factor, lower, upper = term.limits
-    far = 0.0
+    factor, far = term.limits.factor, 0.0
     for j in live:
-        far = max(far, 2 * abs(coef[j]) if factor[j] > 0 else 0.0)
+        far = max(far, 2 * abs(coef[j]))
     steepest, scale = _phi(term, far)[1], 1.0
     for j in live:
-        bound = upper[j] if gradient[j] > 0 else -lower[j]
-        if bound > far and factor[j] > 0 and scale * abs(gradient[j]) > lam * factor[j] * steepest:
+        bound = room(term, j, gradient[j])
+        if bound > far and scale * abs(gradient[j]) > lam * factor[j] * steepest:
             scale = lam * factor[j] * steepest / abs(gradient[j])
     total = 0.0
     for j in live:
         size, pull = abs(coef[j]), scale * abs(gradient[j])
-        bound = upper[j] if gradient[j] > 0 else -lower[j]
-        if factor[j] == 0:
-            total += free_gap(term, j, coef[j], scale * gradient[j])
-            continue
+        bound = room(term, j, gradient[j])
         price = lam * factor[j]
         if coef[j] * gradient[j] < 0:  # on the wrong side: first pay for the way back to zero
             total += price * _phi(term, size)[0] + pull * size
@@ -181,6 +169,9 @@ class Coordinatewise(Penalty):
     def at_zero(self) -> float:
         """phi(0)."""
         return 0.0
+
+    def at_origin(self, factor: Vector) -> float:
+        return self.at_zero() * float(factor[factor < math.inf].sum())
 
     def tabulate(self, sizes: Vector) -> Matrix:
         """Three rows: phi - phi(0), phi' and phi'' at each size."""

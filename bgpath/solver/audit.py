@@ -9,7 +9,6 @@ import numpy as np
 from bgpath.runtime.jit import Matrix
 from bgpath.solver.driver import find_missed
 from bgpath.solver.null import Null
-from bgpath.solver.pricing import Pricing
 from bgpath.solver.problem import Problem
 from bgpath.solver.state import FROZEN
 
@@ -34,13 +33,17 @@ def audit(problem: Problem, coef: Any, intercept: Any, lam: float) -> Audit:
     intercepts = intercept + np.einsum("kj,j->k", coef, absorbed) - problem.response.shift
     working.set(problem.intercepts, (intercepts - intercepts[0] * (len(intercepts) > 1))[-1 - problem.intercepts])
     working.notes[FROZEN] = 1
+    outer = problem.penalty.outer(problem.limits.factor, problem.n_classes)
+    price = lam * outer.slope(working.solve(np.ones(1), np.zeros(1)).penalty[0]) if outer else lam
+    price = max(price, 1e-100 * lam)  # a squared norm costs nothing at zero
     while True:
-        run, gap = Pricing(null).measure(lam)
+        run = working.solve(np.array([price]), np.zeros(1))
         missed = find_missed(null.screen, working, run, run.duals[[0, 0]])[1]
         if not len(missed):
             break
         working.add(missed)
     gradient = null.screen.gradient(np.arange(coef.size), run.duals * run.lambdas[0])[0]
     return Audit(
-        gradient.reshape(coef.shape) if len(coef) > 1 else gradient, gap / null.objective if null.objective else 0.0
+        gradient.reshape(coef.shape) if len(coef) > 1 else gradient,
+        float(run.gap[0]) / null.objective if null.objective else 0.0,
     )

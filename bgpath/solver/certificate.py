@@ -16,7 +16,7 @@ from bgpath.penalties.base import Face, penalty_gap
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
 from bgpath.runtime.simd import copy, dot_tile, fill
 from bgpath.solver.cholesky import Factor, add_solution, restart
-from bgpath.solver.hessian import align
+from bgpath.solver.hessian import add_free_members, align
 from bgpath.solver.state import Heading, Point, Step, Subproblem
 
 RESOLUTION = 1e-15  # no gap below this share of the objective is claimed
@@ -34,10 +34,8 @@ def _too_far(change: Vector, weights: Vector) -> bool:
 def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor) -> float:
     """Set `dual`, and the unpenalised variables of `base`. Returns v'Hv, or infinity if v is too long."""
     copy(point.residual, point.dual)
-    count = 0
-    for j in range(sub.n_free):
-        step.base[j], face.bend[j], face.lean[j], face.members[count] = point.coef[j], 0.0, 0.0, j
-        count += sub.term.limits.lower[j] < point.coef[j] < sub.term.limits.upper[j]
+    copy(point.coef[: sub.n_free], step.base)
+    count = add_free_members(sub, face, point.coef, 0)
     members, shift, length = face.members[:count], step.spare[0], 0.0
     if not sub.loss.quadratic or free.size[0] == 0:
         restart(free, point.curvature)
@@ -92,6 +90,10 @@ def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
 def duality_gap(
     sub: Subproblem, point: Point, live: Indices, lam: float, loss: float, objective: float, projection: float
 ) -> float:
-    scale, gap = penalty_gap(sub.term.gap, sub.term, point.coef, point.gradient, live, lam)
+    scale, gap = penalty_gap(sub.term.gap, sub.term, point.coef, point.gradient, live[sub.n_free :], lam)
+    _, lower, upper = sub.term.limits
+    for j in range(sub.n_free):  # between its bounds, the dual point has been projected off such a variable
+        end = 0.0 if lower[j] < point.coef[j] < upper[j] else upper[j] if point.gradient[j] > 0 else lower[j]
+        gap += abs(point.gradient[j] * (end - point.coef[j])) if point.gradient[j] != 0 else 0.0
     gap += projection + abs(loss) * ((1 - scale) ** 2 if sub.loss.quadratic else 1 - scale)
     return math.inf if math.isnan(gap) else max(gap, 0.0) + RESOLUTION * abs(objective)

@@ -30,6 +30,8 @@ def _pays(null: Null, lambdas: Vector) -> bool:
     problem, (n, d) = null.problem, null.problem.design.shape
     if not problem.response.loss.quadratic or n < max(2 * d, 1000) or d > MAX_COLUMNS:
         return False
+    if problem.penalty.outer(problem.limits.factor, 1):  # the allowance takes lambda to be the price
+        return False
     if len(problem.free) or not lambdas[-1] < null.lambda_max < np.inf:  # the allowance needs A > 0 everywhere
         return False
     pressure = problem.penalty.pressure(null.screen.sizes[0]) * (null.unit / lambdas[-1])

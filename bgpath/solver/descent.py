@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
-from bgpath.designs.columns import dots, length, weighted_square
-from bgpath.penalties.base import Face, Model, penalty_face, penalty_sweep, penalty_value
+from bgpath.designs.columns import dot, dots, length, weighted_square
+from bgpath.penalties.base import Face, Model, penalty_sweep, penalty_value
+from bgpath.penalties.steps import move_one
 from bgpath.runtime.jit import Indices, kernel, routine
 from bgpath.runtime.simd import copy
 from bgpath.solver.certificate import RESOLUTION, duality_gap, find_live, project
 from bgpath.solver.cholesky import Factor, restart
+from bgpath.solver.hessian import find_face
 from bgpath.solver.moves import ROUNDING, line_search, set_out
 from bgpath.solver.newton import aim
 from bgpath.solver.state import (
@@ -49,7 +51,11 @@ def _sweep(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float,
             point.diagonal[j] = weighted_square(sub.columns, j, point.curvature[0])
     copy(point.residual if strayed else point.dual, step.rows)
     model = Model(sub.columns, step.swept, step.rows, point.curvature[0], point.diagonal, point.gradient, sub.original)
-    decrease = penalty_sweep(sub.term.sweep, sub.term, model, live, lam, thorough)
+    decrease = penalty_sweep(sub.term.sweep, sub.term, model, live[sub.n_free :], lam, thorough)
+    for j in range(sub.n_free):
+        if point.diagonal[j] > 0 and (thorough or not lower[j] < step.swept[j] < upper[j]):
+            best = step.swept[j] + dot(sub.columns, j, step.rows) / point.diagonal[j]
+            decrease += move_one(model, j, min(max(best, lower[j]), upper[j]))
     if thorough:  # so much has moved that Newton's method needs the gradient anew
         dots(sub.columns, live, step.rows, point.gradient)
         for j in live:
@@ -94,7 +100,7 @@ def _solve(
         decrease = _sweep(sub, point, step, live, lam, thorough)
         if point.notes[FROZEN] > 0 or (good and decrease == 0):
             continue
-        members, followers = penalty_face(sub.term.face, sub.term, step.swept, live, face)
+        members, followers = find_face(sub, face, step.swept, live)
         heading = Heading(face.members[:members], face.followers[:followers], lam, factored)
         if factored and members > len(factor.member):
             point.notes[ROOM_WANTED] = members
@@ -104,7 +110,7 @@ def _solve(
         aim(sub, point, step, face, heading, factor, live, min(max(0.3 * tol / gap, 0.03 if turn == 0 else 0.003), 0.3))
         loss, objective, retreats = line_search(sub, point, step, face, heading, live, objective, decrease)
         thorough = retreats > 0 or idle > 1
-    return loss, min(gap, objective), penalty_value(sub.term.value, sub.term, point.coef, live)
+    return loss, min(gap, objective), penalty_value(sub.term.value, sub.term, point.coef, live[sub.n_free :])
 
 
 @kernel

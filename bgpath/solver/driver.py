@@ -10,7 +10,6 @@ import numpy as np
 from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
 from bgpath.solver.lookahead import Lookahead, strongest
 from bgpath.solver.null import Null
-from bgpath.solver.pricing import Pricing
 from bgpath.solver.screen import Screen
 from bgpath.solver.state import Run
 from bgpath.solver.working_set import WorkingSet
@@ -57,7 +56,7 @@ def trace(null: Null, lambdas: Vector, tol: float, enough: float, start: Start |
     top = null.grid_start if start is None else min(start.lam, null.grid_start)
     lambdas, shown = _with_hidden_steps(max(top, lambdas[above]), lambdas[above:])
     tolerances = np.where(shown, tol, max(tol, HIDDEN_TOL * null.objective))
-    working, pricing, lookahead = null.working, Pricing(null), Lookahead(null)
+    working, pricing, lookahead = null.working, null.pricing, Lookahead(null)
     done = planned = 0
     if start is not None:
         working.set(start.variables, start.coef)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bgpath.designs.columns import add, combine, cross, dot, dots
 from bgpath.families.base import apply_hessian
-from bgpath.penalties.base import Face
+from bgpath.penalties.base import Face, penalty_face
 from bgpath.runtime.jit import Indices, Vector, routine
 from bgpath.runtime.simd import fill
 from bgpath.solver.cholesky import Factor, append, close_holes, delete
@@ -12,9 +12,21 @@ from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
 
 
 @routine
-def follow(face: Face, followers: Indices, values: Vector) -> None:
-    for j in followers:
-        values[j] = face.share[j] * values[face.leader[j]]
+def add_free_members(sub: Subproblem, face: Face, coef: Vector, count: int) -> int:
+    """List the unpenalised variables that are between their bounds, after `count` others. Returns the new count."""
+    _, lower, upper = sub.term.limits
+    for j in range(sub.n_free):
+        face.slope[j] = face.bend[j] = face.lean[j] = 0.0
+        face.members[count], face.low[j], face.high[j] = j, lower[j], upper[j]
+        count += lower[j] < coef[j] < upper[j]
+    return count
+
+
+@routine
+def find_face(sub: Subproblem, face: Face, coef: Vector, live: Indices) -> tuple[int, int]:
+    """Describe the face that `coef` lies on, and return its numbers of members and followers."""
+    members, followers = penalty_face(sub.term.face, sub.term, coef, live[sub.n_free :], face)
+    return add_free_members(sub, face, coef, members), followers
 
 
 @routine
@@ -31,7 +43,8 @@ def multiply(
     sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, vector: Vector, out: Vector, sums: Vector
 ) -> None:
     members, followers, lam, _ = heading
-    follow(face, followers, vector)
+    for j in followers:
+        vector[j] = face.share[j] * vector[face.leader[j]]
     fill(step.rows, 0.0)
     for which in (members, followers):
         combine(sub.columns, which, vector, step.rows)

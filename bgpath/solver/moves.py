@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from bgpath.designs.columns import combine
 from bgpath.families.base import evaluate_loss
-from bgpath.penalties.base import Face, penalty_face, penalty_value
+from bgpath.penalties.base import Face, penalty_value
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
 from bgpath.runtime.simd import copy
+from bgpath.solver.hessian import find_face
 from bgpath.solver.state import (
     CEILING,
     FROZEN,
@@ -33,7 +34,7 @@ def _try(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float) -
     copy(sub.offset, point.eta)
     combine(sub.columns, step.listed[:count], step.trial, point.eta)
     loss = evaluate_loss(sub.loss.evaluate, sub.loss, point.eta, point.residual, point.curvature)
-    return loss, loss + lam * penalty_value(sub.term.value, sub.term, step.trial, live)
+    return loss, loss + lam * penalty_value(sub.term.value, sub.term, step.trial, live[sub.n_free :])
 
 
 @routine
@@ -54,7 +55,7 @@ def set_out(sub: Subproblem, point: Point, step: Step, face: Face, lam: float) -
     support, last, before = step.live[:count], point.notes[LAST_LAMBDA], point.notes[LAMBDA_BEFORE]
     if before > last > lam:
         stride = min((last - lam) / (before - last), 4.0)
-        members, followers = penalty_face(sub.term.face, sub.term, point.coef, support, face)
+        members, followers = find_face(sub, face, point.coef, support)
         for j in face.members[:members]:
             step.trial[j] = point.last[j] + stride * (point.last[j] - point.before[j])
         _keep_on_face(sub, face, face.members[:members], face.followers[:followers], step.trial)

@@ -10,6 +10,7 @@ import numpy as np
 from bgpath.errors import InputError
 from bgpath.penalties.base import Penalty
 from bgpath.runtime.jit import Vector
+from bgpath.solver.pricing import Pricing, Search
 from bgpath.solver.problem import Problem
 from bgpath.solver.screen import Screen
 from bgpath.solver.state import CEILING, Run
@@ -63,8 +64,12 @@ class Null:
             noise = _NOTHING * math.sqrt((rows * rows / np.where(problem.weights > 0, problem.weights, 1)).sum())
             tops = (self._lambda_max(stand_in, k, sizes, noise) for k, sizes in enumerate(self.screen.sizes))
             self.grid_start = max(tops) * self.unit
-        self.top_price = self.grid_start
-        self.lambda_max = self.grid_start if stand_in is problem.penalty or not self.grid_start else math.inf
+        self.top_price, self.pricing, rate = self.grid_start, Pricing(self.working), 1.0
+        if (outer := problem.penalty.outer(problem.limits.factor, problem.n_classes)) and self.top_price:
+            self.pricing, rate = Search(self.working, outer, self.top_price), outer.slope(0.0)
+        self.grid_start /= rate or 1.0
+        exists = (stand_in is problem.penalty and rate > 0) or not self.grid_start
+        self.lambda_max = self.grid_start if exists else math.inf
 
     def _lambda_max(self, penalty: Penalty, k: int, bounds: Vector, noise: float) -> float:
         """For class k. Columns whose pressure is below a lower bound on lambda_max cannot change it."""

@@ -114,7 +114,7 @@ class WorkingSet:
     def _scratch(self, term: Term) -> tuple[Step, Face]:
         count = len(term.pieces)
         reals, lists = np.zeros((10 + SPARE_ROWS + count, len(self))), np.empty((5, len(self) + 1), np.int64)
-        small = np.empty(pieces.scratch_shape(count))
+        small = np.zeros(pieces.scratch_shape(count))
         step = Step._make((*reals[:4], lists[0], lists[1], reals[10:], small, self._rows[4]))
         return step, Face._make((*lists[2:], *reals[4:10]))
 

@@ -1,0 +1,242 @@
+"""Kernels for the sorted L1 norm of u = factor * |w|.
+
+Coordinate descent stalls where magnitudes tie, so the unit of movement is a set: a cluster of equal magnitudes, or
+the part of one that gains most by rising or falling. A point is optimal when no such set gains, bounds or not.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bgpath.designs.columns import dot
+from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link
+from bgpath.penalties.steps import add_member, is_capped, move_one, of_class, room, sort_falling, stiffness_along
+from bgpath.runtime.jit import Indices, Vector, kernel, routine
+
+SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
+ORDER, QUEUE = range(2)  # rows of `lists`
+TIE = 1e-14  # with factors, equal magnitudes differ by rounding
+
+
+@routine
+def _rank(term: Term, coef: Vector, live: Indices, k: int) -> int:
+    """Put the live variables of class k in ORDER, by falling SIZE, and make ties exact. Returns their number."""
+    sizes, order = term.reals[SIZE], term.lists[ORDER]
+    count = of_class(term, live, k, order)
+    for j in order[:count]:
+        sizes[j] = term.limits.factor[j] * abs(coef[j])
+    sort_falling(order[:count], sizes)
+    for at in range(1, count):
+        if sizes[order[at]] >= sizes[order[at - 1]] * (1 - TIE):
+            sizes[order[at]] = sizes[order[at - 1]]
+    return count
+
+
+@routine
+def _cluster_end(term: Term, order: Indices, first: int) -> int:
+    stop = first + 1
+    while stop < len(order) and term.reals[SIZE, order[stop]] == term.reals[SIZE, order[first]]:
+        stop += 1
+    return stop
+
+
+@routine
+def _price(term: Term, first: int, stop: int) -> float:
+    total = 0.0
+    for weight in term.parameters[first:stop]:
+        total += weight
+    return total
+
+
+@kernel
+def _value(term: Term, coef: Vector, live: Indices) -> float:
+    total = 0.0
+    for k in range(len(term.state)):
+        for at in range(_rank(term, coef, live, k)):
+            total += term.parameters[at] * term.reals[SIZE, term.lists[ORDER, at]]
+    return total
+
+
+@kernel
+def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int]:
+    factor, members, followers = term.limits.factor, 0, 0
+    for k in range(len(term.state)):
+        order, stop = term.lists[ORDER, : _rank(term, coef, live, k)], 0
+        while stop < len(order) and coef[order[stop]] != 0:
+            first, stop = stop, _cluster_end(term, order, stop)
+            leader, cap, held = order[first], math.inf, False
+            for j in order[first:stop]:
+                leader, cap = min(leader, j), min(cap, factor[j] * room(term, j, coef[j]))
+                held |= is_capped(term, j, coef[j])
+            if held:
+                continue
+            members, unit = (
+                add_member(term, face, members, leader, coef[leader], True),
+                math.copysign(factor[leader], coef[leader]),
+            )
+            face.slope[leader], face.bend[leader] = unit * _price(term, first, stop), 0.0
+            face.low[leader] = max(face.low[leader], -cap / factor[leader])
+            face.high[leader] = min(face.high[leader], cap / factor[leader])
+            for j in order[first:stop]:
+                face.followers[followers], face.leader[j] = j, leader
+                face.share[j] = unit / math.copysign(factor[j], coef[j])
+                followers += j != leader
+    return members, followers
+
+
+@routine
+def _set_pull(term: Term, j: int, coef: float, gradient: float) -> None:
+    """PULL is towards a larger magnitude, in the DIRECTION of the coefficient or, from zero, of the gradient."""
+    term.reals[DIRECTION, j] = math.copysign(1 / term.limits.factor[j], coef if coef != 0 else gradient)
+    term.reals[PULL, j] = gradient * term.reals[DIRECTION, j] if coef != 0 or room(term, j, gradient) > 0 else 0.0
+
+
+@routine
+def _leave_to_bounds(term: Term, coef: Vector, cluster: Indices, price: float) -> None:
+    """Bounds take the top off the pulls of capped members, down to a level at which the cluster pays its price."""
+    pulls, level = term.reals[PULL], 0.0
+    for _ in range(len(cluster)):
+        left, above = price, 0
+        for j in cluster:
+            over = is_capped(term, j, coef[j]) and pulls[j] > level
+            left, above = (left, above + 1) if over else (left - pulls[j], above)
+        if above == 0 or left / above <= level:
+            break
+        level = left / above
+    for j in cluster:
+        pulls[j] = min(pulls[j], level) if is_capped(term, j, coef[j]) else pulls[j]
+
+
+@kernel
+def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) -> tuple[float, float]:
+    sizes, pulls, key, top, value, earned = term.reals[SIZE], term.reals[PULL], term.reals[KEY], lam, 0.0, 0.0
+    for k in range(len(term.state)):
+        order, stop = term.lists[ORDER, : _rank(term, coef, live, k)], 0
+        for j in order:
+            _set_pull(term, j, coef[j], gradient[j])
+        while stop < len(order) and coef[order[stop]] != 0:
+            first, stop = stop, _cluster_end(term, order, stop)
+            _leave_to_bounds(term, coef, order[first:stop], lam * _price(term, first, stop))
+        for at, j in enumerate(order):
+            value, earned, key[j] = value + term.parameters[at] * sizes[j], earned + pulls[j] * sizes[j], abs(pulls[j])
+        sort_falling(order, key)
+        asked = offered = 0.0
+        for at, j in enumerate(order):
+            asked, offered = asked + term.parameters[at], offered + key[j]
+            top = max(top, offered / asked)
+    return lam / top, lam * value - lam / top * earned
+
+
+@routine
+def _slide(term: Term, model: Model, order: Indices, first: int, stop: int, lam: float) -> float:
+    """Move the tied variables at `order[first:stop]` to their best common magnitude, keeping `order` sorted."""
+    sizes, direction, which = term.reals[SIZE], term.reals[DIRECTION], order[first:stop]
+    start, pull, cap = sizes[order[first]], 0.0, math.inf
+    for j in which:
+        pull, cap = pull + term.reals[PULL, j], min(cap, term.limits.factor[j] * room(term, j, direction[j]))
+    price = _price(term, first, stop)
+    stiffness, size = stiffness_along(model, which, direction, pull, abs(pull) + lam * price), start
+    rising = pull > lam * price
+    while stiffness > 0:  # pass one neighbour at a time; each changes the price
+        best = start + (pull - lam * price) / stiffness
+        if rising:
+            limit = min(sizes[order[first - 1]], cap) if first > 0 else cap
+            size = min(max(best, size), limit)
+            if size < limit or limit == cap:
+                break
+            first, stop = first - 1, stop - 1
+            order[first], order[stop] = order[stop], order[first]
+            price += term.parameters[first] - term.parameters[stop]
+        else:
+            limit = sizes[order[stop]] if stop < len(order) else 0.0
+            size = max(min(best, size), limit)
+            if size > limit or limit == 0:
+                break
+            order[first], order[stop] = order[stop], order[first]
+            price += term.parameters[stop] - term.parameters[first]
+            first, stop = first + 1, stop + 1
+    for j in order[first:stop]:
+        sizes[j] = size
+        new = math.copysign(size / term.limits.factor[j], direction[j])
+        move_one(model, j, min(max(new, term.limits.lower[j]), term.limits.upper[j]))
+    return stiffness * (size - start) ** 2 / 2
+
+
+@routine
+def _best_part(
+    term: Term, model: Model, order: Indices, first: int, stop: int, lam: float, rising: bool
+) -> tuple[int, float]:
+    """Arrange a cluster so that the part that gains most by rising comes first, or by falling, last.
+
+    Returns the size of that part, and a measure of its gain.
+    """
+    pulls, key = term.reals[PULL], term.reals[KEY]
+    for j in order[first:stop]:
+        stuck = rising and model.coef[j] != 0 and is_capped(term, j, model.coef[j])
+        key[j] = -math.inf if stuck else pulls[j]
+    sort_falling(order[first:stop], key)
+    count, score, gain, scale = 0, 0.0, 0.0, 0.0
+    for taken in range(1, stop - first + 1):
+        at = first + taken - 1 if rising else stop - taken
+        gain += (key[order[at]] - lam * term.parameters[at]) * (1 if rising else -1)
+        scale += lam * term.parameters[at]
+        if gain > NOISE * scale and gain / math.sqrt(taken) > score:
+            count, score = taken, gain / math.sqrt(taken)
+    return count, score
+
+
+@routine
+def _improve(term: Term, model: Model, order: Indices, first: int, lam: float) -> float:
+    """Make the best move that the cluster starting at `first` has."""
+    stop = _cluster_end(term, order, first)
+    for j in order[first:stop]:
+        _set_pull(term, j, model.coef[j], dot(model.columns, j, model.residual))
+    down, down_score = _best_part(term, model, order, first, stop, lam, False) if model.coef[order[first]] else (0, 0.0)
+    up, up_score = _best_part(term, model, order, first, stop, lam, True)
+    if down_score > up_score:
+        _best_part(term, model, order, first, stop, lam, False)
+    elif up == 0:
+        return 0.0
+    first, stop = (stop - down, stop) if down_score > up_score else (first, first + up)
+    return _slide(term, model, order, first, stop, lam)
+
+
+@kernel
+def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) -> float:
+    sizes, decrease = term.reals[SIZE], 0.0
+    for k in range(len(term.state)):
+        order = term.lists[ORDER, : _rank(term, model.coef, live, k)]
+        for _ in range(SWEEPS):
+            first = 0
+            while first < len(order):
+                size = sizes[order[first]]
+                gain = _improve(term, model, order, first, lam)
+                decrease += gain
+                # Go on to the next lower magnitude, or stay with the zeros while some of them rise.
+                while (
+                    first < len(order)
+                    and sizes[order[first]] >= size
+                    and (size > 0 or gain == 0 or sizes[order[first]] > 0)
+                ):
+                    first += 1
+    return decrease
+
+
+SWEEPS = 2
+
+
+def sorted_term(weights: Vector, classes: Indices, limits: Limits) -> Term:
+    counts = np.bincount(classes, limits.factor > 0).astype(np.int64)
+    return Term(
+        *link(_value, _gap, _sweep, _face),
+        weights,
+        limits,
+        weights[counts - 1][classes] * limits.factor,  # no variable here can be ranked lower than this
+        linear=True,
+        thorough=True,
+        classes=classes,
+        reals=np.empty((4, len(classes))),
+        lists=np.empty((2, len(classes) + 1), np.int64),
+    )

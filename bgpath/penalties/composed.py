@@ -1,0 +1,97 @@
+"""A convex, increasing function of another penalty."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from bgpath import checks
+from bgpath.errors import InputError
+from bgpath.penalties.base import EVERY, Limits, Outer, Penalty, Term
+from bgpath.penalties.convexity import Scalar, call, check_convex
+from bgpath.runtime.jit import Indices, Matrix, Vector
+
+
+def _power(scale: float, exponent: float, t: float) -> float:
+    return float(scale * t**exponent)
+
+
+class Composed(Penalty):
+    """h(f(|w|)), for a penalty f and a convex, increasing h with derivative `h_prime`: any Python callables.
+
+    It shares its solutions with f, at other lambdas. With several classes, h acts on the sum of their penalties.
+    """
+
+    def __init__(self, penalty: Penalty, h: Scalar, h_prime: Scalar) -> None:
+        if not isinstance(penalty, Penalty):
+            raise InputError(f"Composed needs a penalty object, such as bgpath.L1(), not {penalty!r}")
+        if not callable(h) or not callable(h_prime):
+            raise InputError("Composed needs h and h_prime to be functions of one number")
+        self.penalty, self.h, self.h_prime = penalty, h, h_prime
+        self._steepest = check_convex("Composed", "h", h, h_prime, None, kinked=False)
+        self._exponent: float | None = None
+
+    @classmethod
+    def power(cls, penalty: Penalty, exponent: float) -> Composed:
+        """f(|w|) ** exponent, for an exponent of at least 1."""
+        exponent = checks.number("exponent", exponent, 1, 100, closed=True)
+        composed = cls(penalty, partial(_power, 1.0, exponent), partial(_power, exponent, exponent - 1))
+        composed._exponent = exponent
+        return composed
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._exponent is None else f"Composed.power({self.penalty!r}, {self._exponent:g})"
+
+    def value(self, sizes: Vector) -> float:
+        return call(self.h, self.penalty.value(sizes))
+
+    def slopes(self, d: int) -> tuple[Vector, Vector]:
+        least, greatest = self.penalty.slopes(d)
+        return least * call(self.h_prime, self.penalty.at_origin(np.ones(d))), greatest * self._steepest
+
+    def at_origin(self, factor: Vector) -> float:
+        return call(self.h, self.penalty.at_origin(factor))
+
+    def outer(self, factor: Vector, n_classes: int) -> Outer:
+        inner = self.penalty.outer(factor, n_classes) or Outer(lambda rise: rise, lambda _: 1.0)
+        origin = self.penalty.at_origin(np.tile(factor, n_classes))
+        if not math.isfinite(call(self.h, origin) + call(self.h_prime, origin)):
+            raise InputError(f"Composed: h is not finite at f(0) = {origin:g}")
+        return Outer(
+            lambda rise: call(self.h, origin + inner.rise(rise)) - call(self.h, origin),
+            lambda rise: call(self.h_prime, origin + inner.rise(rise)) * inner.slope(rise),
+        )
+
+    # The solver works on f, at the price that `outer` sets.
+
+    @property
+    def one_copy_suffices(self) -> bool:
+        return self.penalty.one_copy_suffices
+
+    @property
+    def ties_magnitudes(self) -> bool:
+        return self.penalty.ties_magnitudes
+
+    def check_size(self, d: int) -> None:
+        self.penalty.check_size(d)
+
+    def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
+        return self.penalty.pressure(sizes, which)
+
+    def lambda_max(self, sizes: Vector, which: Indices) -> float:
+        return self.penalty.lambda_max(sizes, which)
+
+    def stand_in(self) -> Penalty:
+        stand_in = self.penalty.stand_in()
+        return self if stand_in is self.penalty else stand_in
+
+    def initial_state(self) -> Vector:
+        return self.penalty.initial_state()
+
+    def focus(self, states: Matrix) -> Penalty:
+        return self.penalty.focus(states)
+
+    def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
+        return self.penalty.term(which, classes, limits)

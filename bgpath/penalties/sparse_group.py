@@ -1,0 +1,65 @@
+"""The sparse group lasso, all the way to the pure group lasso."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bgpath import checks
+from bgpath.errors import InputError
+from bgpath.families.labels import as_labels
+from bgpath.penalties.base import EVERY, Limits, Penalty, Term
+from bgpath.penalties.blockwise import block_pressures, block_term
+from bgpath.runtime.jit import Indices, Vector
+
+
+class SparseGroup(Penalty):
+    """l1_ratio * sum |w_i| + (1 - l1_ratio) * the sum over groups of group_weight * norm2(w_group).
+
+    `groups` has a label, a number or a text, for each column. `group_weights` follow the sorted labels, and are by
+    default the square roots of the groups' sizes. At l1_ratio = 0 this is the group lasso.
+    """
+
+    def __init__(self, groups: ArrayLike, l1_ratio: float, group_weights: ArrayLike | None = None) -> None:
+        if np.ndim(np.asarray(groups, object)) != 1 or any(np.ndim(label) for label in np.asarray(groups, object)[:1]):
+            raise InputError("groups must be a flat list with one label for each column, such as [0, 0, 1, 1, 1]")
+        self.groups = as_labels("groups", groups, np.size(groups), "column").copy()
+        self.l1_ratio = checks.number("l1_ratio", l1_ratio, 0, 1, closed=True)
+        _, self._group, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        self.group_weights = (
+            None if group_weights is None else checks.vector("group_weights", group_weights, unit="group")
+        )
+        if self.group_weights is not None:
+            if len(self.group_weights) != len(sizes):
+                raise InputError(f"group_weights has {len(self.group_weights):,} entries for {len(sizes):,} groups")
+            checks.require("group_weights", self.group_weights, self.group_weights > 0, "positive", "group")
+        self._weights = (1 - self.l1_ratio) * (np.sqrt(sizes) if self.group_weights is None else self.group_weights)
+        self._order, self._stops = self._group.argsort(kind="stable"), sizes.cumsum()
+
+    def check_size(self, d: int) -> None:
+        if len(self.groups) != d:
+            raise InputError(f"SparseGroup has {len(self.groups):,} group labels, but there are {d:,} columns")
+
+    def value(self, sizes: Vector) -> float:
+        norms = np.hypot.reduceat(sizes[self._order], np.append(0, self._stops[:-1]))
+        return float(self.l1_ratio * sizes.sum() + self._weights @ norms)
+
+    def slopes(self, d: int) -> tuple[Vector, Vector]:
+        self.check_size(d)
+        return np.full(d, self.l1_ratio), self.l1_ratio + self._weights[self._group]
+
+    def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
+        order, stops, weights, out = self._order, self._stops, self._weights, np.empty(len(sizes))
+        if not isinstance(which, slice) and len(which):
+            order = self._group[which].argsort(kind="stable")
+            groups = self._group[which[order]]
+            stops = np.append((groups[1:] != groups[:-1]).nonzero()[0] + 1, len(which))
+            weights = weights[groups[stops - 1]]
+        if len(sizes):
+            block_pressures(sizes, order, stops, weights, self.l1_ratio, 2.0, out)
+        return out
+
+    def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
+        groups = self._group[which]
+        labels = classes * len(self._weights) + groups
+        return block_term(labels, self._weights[groups], self.l1_ratio, 2.0, limits, thorough=True)

@@ -1,0 +1,89 @@
+"""Small moves and look-ups that the penalties' kernels share."""
+
+from __future__ import annotations
+
+from bgpath.designs.columns import add_weighted, dot
+from bgpath.penalties.base import Face, Model, Term
+from bgpath.runtime.jit import Indices, Vector, routine
+
+
+@routine
+def room(term: Term, j: int, direction: float) -> float:
+    """How large a variable may be on the side that `direction` points to."""
+    return term.limits.upper[j] if direction > 0 else -term.limits.lower[j]
+
+
+@routine
+def is_capped(term: Term, j: int, coef: float) -> bool:
+    """Whether a non-zero variable is at its bound, or short of it by rounding alone."""
+    return abs(coef) >= room(term, j, coef) * (1 - 1e-14)
+
+
+@routine
+def add_member(term: Term, face: Face, count: int, j: int, coef: float, kinked: bool) -> int:
+    """List j after `count` others, to move between its bounds and, if `kinked`, zero. Returns the new count."""
+    face.members[count] = j
+    face.low[j] = 0.0 if kinked and coef > 0 else term.limits.lower[j]
+    face.high[j] = 0.0 if kinked and coef < 0 else term.limits.upper[j]
+    return count + 1
+
+
+@routine
+def move_one(model: Model, j: int, new: float) -> float:
+    """Set a coefficient. If that minimises along it, the model has fallen by at least the returned amount."""
+    change = new - model.coef[j]
+    if change != 0:
+        model.coef[j] = new + 0.0  # the sum turns -0 into 0
+        add_weighted(model.columns, j, -change, model.weights, model.residual)
+    return model.diagonal[j] * change * change / 2
+
+
+@routine
+def pull_along(model: Model, which: Indices, direction: Vector) -> float:
+    """How fast the model's loss falls in a direction."""
+    total = 0.0
+    for j in which:
+        total += direction[j] * dot(model.columns, j, model.residual) if direction[j] != 0 else 0.0
+    return total
+
+
+@routine
+def stiffness_along(model: Model, which: Indices, direction: Vector, pull: float, force: float) -> float:
+    """The model's curvature in a direction with this `pull`, by taking a step of the size that `force` suggests.
+
+    The caller must then `move_one` each of `which` to where it belongs.
+    """
+    guess = 0.0
+    for j in which:
+        guess += model.diagonal[j] * direction[j] * direction[j]
+    if len(which) == 1 or not guess > 0:
+        return guess
+    for j in which:
+        move_one(model, j, model.coef[j] + force / guess * direction[j])
+    return max((pull - pull_along(model, which, direction)) / force, 1e-13) * guess
+
+
+@routine
+def of_class(term: Term, live: Indices, k: int, out: Indices) -> int:
+    """List the live variables of class k."""
+    count = 0
+    for j in live:
+        out[count] = j
+        count += term.classes[j] == k
+    return count
+
+
+@routine
+def sort_falling(which: Indices, key: Vector) -> None:
+    """Shell's sort, which needs no memory and is quick on a list that is nearly in order."""
+    gap = 1
+    while gap < len(which) // 4:
+        gap = gap * 7 // 3 + 2
+    while gap > 0:
+        for i in range(gap, len(which)):
+            item, at = which[i], i
+            while at >= gap and key[which[at - gap]] < key[item]:
+                which[at] = which[at - gap]
+                at -= gap
+            which[at] = item
+        gap = 0 if gap == 1 else max(gap * 3 // 7, 1)
