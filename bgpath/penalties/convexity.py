@@ -41,7 +41,7 @@ def check_convex(owner: str, name: str, value: Scalar, slope: Scalar, curvature:
 
     values, slopes = (np.array([call(function, t) for t in _SIZES.tolist()]) for function in (value, slope))
     finite = np.isfinite(values) & np.isfinite(slopes)
-    refuse_if(~finite & (_SIZES <= _SAFE), _SIZES, f"the value or the slope is not finite, so {name} is not convex,")
+    refuse_if(~finite & (_SIZES <= _SAFE), _SIZES, "the value or the slope is not finite")
     stop = len(finite) if finite.all() else finite.argmin()
     sizes, values, slopes = _SIZES[:stop], values[:stop], slopes[:stop]
     if kinked and not slopes[0] > 0:
