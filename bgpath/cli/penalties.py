@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
+import runpy
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bgpath
@@ -11,18 +14,22 @@ from bgpath.errors import InputError
 
 if TYPE_CHECKING:
     from bgpath.penalties import Penalty
+    from bgpath.readers.features import Features
 
-# Each takes the number of columns, then the parameters that the user spells.
+# Each takes the number of features, then the parameters that the user spells.
 _MAKERS: dict[str, Callable[..., Penalty]] = {
     "l1": lambda d: bgpath.L1(),
     "lasso": lambda d: bgpath.L1(),
     "ridge": lambda d: bgpath.ElasticNet(0),
     "elastic-net": lambda d, l1_ratio: bgpath.ElasticNet(l1_ratio),
+    "weighted-l1": lambda d, weights: bgpath.WeightedL1(weights),
     "logistic": lambda d, alpha: bgpath.Logistic(alpha),
     "hyperbolic": lambda d, alpha, beta: bgpath.Hyperbolic(alpha, beta),
     "arctan": lambda d, alpha, beta: bgpath.Arctan(alpha, beta),
     "log-cosh": lambda d, alpha, beta: bgpath.LogCosh(alpha, beta),
+    "python": lambda d, script: script,
 }
+_FILES = ("weights", "V", "groups", "script")
 
 
 def _parameters(name: str) -> list[inspect.Parameter]:
@@ -30,8 +37,11 @@ def _parameters(name: str) -> list[inspect.Parameter]:
 
 
 def _usage(name: str) -> str:
-    shown = ",".join(f"{p.name}={'X' if p.default is p.empty else p.default}" for p in _parameters(name))
-    return f"{name}:{shown}" if shown else name
+    def shown(parameter: inspect.Parameter) -> str:
+        blank = "FILE" if parameter.name in _FILES else "X"
+        return f"{parameter.name}={blank if parameter.default is parameter.empty else parameter.default}"
+
+    return f"{name}:{','.join(map(shown, _parameters(name)))}".rstrip(":")
 
 
 HELP = "one of " + ", ".join(map(_usage, _MAKERS))
@@ -41,23 +51,55 @@ def _plain(word: str) -> str:
     return word.strip().lower().replace("-", "").replace("_", "")
 
 
-def parse_penalty(spelling: str, d: int) -> Penalty:
-    """The penalty that `name:key=value,key=value` describes, for `d` columns."""
+def _split(spelling: str, folder: Path) -> tuple[str, dict[str, Any]]:
+    """The penalty's name, and its parameters as numbers and file names."""
     given, _, rest = spelling.partition(":")
     name = next((name for name in _MAKERS if _plain(name) == _plain(given)), None)
     if name is None:
         raise InputError(f"there is no penalty {given!r}; choose {HELP}")
-    known = {_plain(parameter.name): parameter for parameter in _parameters(name)}
+    known = {_plain(parameter.name): parameter.name for parameter in _parameters(name)}
     values: dict[str, Any] = {}
-    for pair in filter(str.strip, rest.split(",")):
-        key, _, value = pair.partition("=")
-        if _plain(key) not in known or known[_plain(key)].name in values:
+    for pair in filter(str.strip, re.split(r",(?=\s*[\w-]+\s*=)", rest)):
+        word, _, value = pair.partition("=")
+        if (key := known.get(_plain(word))) is None or key in values:
             raise InputError(f"penalty {spelling!r} cannot take {pair!r}; write {_usage(name)}")
         try:
-            values[known[_plain(key)].name] = float(value)
+            values[key] = folder / value.strip() if key in _FILES else float(value)
         except ValueError:
             raise InputError(f"penalty {spelling!r}: {key} must be a number, not {value!r}") from None
-    for parameter in known.values():
+    for parameter in _parameters(name):
         if parameter.default is parameter.empty and parameter.name not in values:
             raise InputError(f"penalty {spelling!r} needs {parameter.name}; write {_usage(name)}")
-    return _MAKERS[name](d, **values)
+    return name, values
+
+
+def files(spelling: str, folder: Path) -> list[Path]:
+    """The files that a penalty is read from. A wrong spelling is refused."""
+    return [value for value in _split(spelling, folder)[1].values() if isinstance(value, Path)]
+
+
+def _from_script(file: Path) -> Penalty:
+    try:
+        penalty = runpy.run_path(str(file)).get("penalty")
+    except Exception as error:
+        raise InputError(f"{file} failed: {type(error).__name__}: {error}") from None
+    if not isinstance(penalty, bgpath.Penalty):
+        raise InputError(f"{file} must set `penalty` to a penalty, such as bgpath.Separable(value, slope)")
+    return penalty
+
+
+def _read(key: str, file: Path, d: int, features: Features | None) -> Any:
+    from bgpath.readers.matching import matrix_by_feature, per_feature
+
+    if key == "script":
+        return _from_script(file)
+    return matrix_by_feature(file, features) if key == "V" else per_feature(file, d, features, labels=key == "groups")
+
+
+def parse_penalty(spelling: str, d: int, features: Features | None = None, folder: Path = Path()) -> Penalty:
+    """The penalty that `name:key=value,key=value` describes, for `d` features, which its files may name."""
+    name, values = _split(spelling, folder)
+    features = None if name == "sorted-l1" else features  # its weights go by rank
+    penalty = _MAKERS[name](d, **{k: _read(k, v, d, features) if k in _FILES else v for k, v in values.items()})
+    penalty.check_size(d)
+    return penalty

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import warnings
 from pathlib import Path
@@ -77,11 +76,6 @@ class Plink:
         names = np.where(variants[:, 1] == ".", variants[:, 0] + ":" + variants[:, 3], variants[:, 1])
         self.feature_names: tuple[str, ...] = tuple(names + "_" + variants[:, 4])
         self.other_alleles = tuple(variants[:, 5])
-
-    def renamed(self, names: tuple[str, ...]) -> Plink:
-        other = copy.copy(self)
-        other.feature_names = names
-        return other
 
     def _calls(self, which: NDArray[Any]) -> NDArray[np.uint8]:
         pairs = self.packed[which][:, :, None] >> np.array([0, 2, 4, 6], np.uint8) & 3

@@ -1,0 +1,56 @@
+"""How each job ended."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bgpath.cli.model import Model
+from bgpath.cli.output import print_json, print_table, write_csv
+from bgpath.results import Solution
+
+_FORMATS = {"lam": ".4g", "features": ",", "explained": "z.1%", "score": ".4g", "seconds": ".1f"}
+
+
+class Outcome(NamedTuple):
+    """The figures are those of the model that cross-validation chose, or of the path's last."""
+
+    job: str
+    status: str  # done, kept (from an earlier run), unconverged, failed, or pending
+    lam: float | None = None
+    features: int | None = None
+    explained: float | None = None
+    score: float | None = None
+    seconds: float | None = None
+    message: str = ""
+
+
+def outcome_of(name: str, model: Model, chosen: Solution | None, seconds: float) -> Outcome:
+    status, result = "done" if model.converged else "unconverged", model.result
+    if chosen is None and not len(model.fitted):
+        return Outcome(name, status, seconds=seconds, message="the path is empty")
+    last = model.fitted[-1] if chosen is None else chosen
+    score = None if result is model.fitted else float(result.mean[abs(result.lambdas - last.lam).argmin()])
+    message = "y is constant, or no column helps" if getattr(model.fitted, "stop_reason", "") == "null" else ""
+    return Outcome(name, status, last.lam, len(last.support), last.deviance_ratio, score, seconds, message)
+
+
+def _header() -> list[str]:
+    return ["lambda" if name == "lam" else name for name in Outcome._fields]
+
+
+def save(outcomes: Sequence[Outcome], file: Path) -> None:
+    write_csv(file, [_header(), *outcomes])
+
+
+def show(outcomes: Sequence[Outcome], *, as_json: bool) -> None:
+    if as_json:
+        print_json([dict(zip(_header(), outcome, strict=True)) for outcome in outcomes])
+        return
+    shown = [i for i in range(len(Outcome._fields)) if any(outcome[i] not in (None, "") for outcome in outcomes)]
+    formats = [_FORMATS.get(name, "") for name in Outcome._fields]
+    rows = [["" if outcome[i] is None else format(outcome[i], formats[i]) for i in shown] for outcome in outcomes]
+    print_table([_header()[i] for i in shown], rows, left=("job", "status", "message"))
+    print("\n" + ", ".join(f"{count:,} {status}" for status, count in Counter(o.status for o in outcomes).items()))

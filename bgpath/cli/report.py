@@ -1,0 +1,113 @@
+"""What the command line says about a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bgpath.cli.model import Model
+from bgpath.cli.output import print_json, print_table, printable
+from bgpath.results import Solution
+
+_STEPS_SHOWN, _FEATURES_SHOWN = 10, 20
+_INTERCEPT = "(intercept)"
+_ENDINGS = {
+    "deviance": "; the path ends at 99.9% of the deviance explained",
+    "max_features": "; the path ends at --max-features",
+}
+
+
+def _terms(model: Model, solution: Solution) -> Iterator[tuple[Any, ...]]:
+    """A row of [class,] feature and coefficient for the intercept and each non-zero, largest first."""
+    by_class = zip(np.atleast_2d(solution.coef), np.atleast_1d(solution.intercept), strict=True)
+    for c, (coef, intercept) in enumerate(by_class):
+        label = [solution.classes[c].item()] if solution.coef.ndim > 1 and solution.classes is not None else []
+        if solution.family != "cox":
+            yield *label, _INTERCEPT, float(intercept)
+        used = np.flatnonzero(coef)
+        for j in used[np.argsort(-np.abs(coef[used]), kind="stable")]:
+            yield *label, model.name(j), float(coef[j])
+
+
+def _term_names(model: Model) -> list[str]:
+    return ["class"] * (model.fitted.family == "multinomial") + ["feature", "coefficient"]
+
+
+def coefficient_rows(model: Model, chosen: Solution | None) -> Iterator[tuple[Any, ...]]:
+    """For CSV: one model, or every step of the path."""
+    yield "lambda", *_term_names(model)
+    for solution in model.fitted if chosen is None else [chosen]:
+        yield from ((solution.lam, *term) for term in _terms(model, solution))
+
+
+def _about(model: Model) -> dict[str, Any]:
+    fitted, facts = model.fitted, model.facts
+    about: dict[str, Any] = {name: facts[name] for name in ("data", "target", "rows") if name in facts}
+    about |= {"columns": model.coding.features, "family": fitted.family, "penalty": fitted.penalty, "tol": fitted.tol}
+    return about | ({} if fitted.classes is None else {"classes": fitted.classes.tolist()})
+
+
+def _as_json(model: Model, chosen: Solution | None) -> dict[str, Any]:
+    out, path = _about(model), model.fitted
+    if not isinstance(path, Solution):
+        names = "lambdas", "n_nonzero", "deviance_ratio", "gap", "converged", "stop_reason"
+        out |= {name: getattr(path, name) for name in names}
+    if model.result is not path:
+        out |= {name: getattr(model.result, name) for name in ("measure", "mean", "se", "lambda_min", "lambda_1se")}
+    if chosen is not None:
+        out["model"] = {name: getattr(chosen, name) for name in ("lam", "deviance_ratio", "gap", "converged")}
+        out["model"]["coefficients"] = [
+            dict(zip(_term_names(model), row, strict=True)) for row in _terms(model, chosen)
+        ]
+    return out
+
+
+def _print_steps(model: Model, everything: bool) -> None:
+    path, cv = model.fitted, model.result
+    marks: dict[int, list[str]] = {int(k): ["not converged"] for k in np.flatnonzero(~path.converged)[:3]}
+    for rule in ("min", "1se") if cv is not path else ():
+        marks.setdefault(int(np.argmin(np.abs(path.lambdas - getattr(cv, f"lambda_{rule}")))), []).append(rule)
+    spaced = np.linspace(0, len(path) - 1, len(path) if everything else min(_STEPS_SHOWN, len(path))).round()
+    header = ["step", "lambda", "features", "explained", "gap", *([cv.measure, "se"] if cv is not path else []), ""]
+    sizes, rows = path.n_nonzero, []
+    for k in sorted({*spaced.astype(int).tolist(), *marks}):
+        scores = [f"{cv.mean[k]:.4g}", f"{cv.se[k]:.2g}"] if cv is not path else []
+        fit = f"{path.lambdas[k]:.4g}", f"{sizes[k]:,}", f"{path.deviance_ratio[k]:z.1%}", f"{path.gap[k]:.0e}"
+        rows.append([k, *fit, *scores, ", ".join(marks.get(k, ()))])
+    print_table(header, rows, left=[""])
+    ending = _ENDINGS.get(path.stop_reason, "")
+    print(f"\n{path.converged.sum()} of {len(path)} lambdas converged to a gap of {path.tol:g}{ending}")
+
+
+def _print_solution(model: Model, solution: Solution, everything: bool) -> None:
+    proof = "interpolated" if np.isnan(solution.gap) else f"gap {solution.gap:.0e}"
+    size = f"{len(solution.support):,} feature{'s' * (len(solution.support) != 1)}"
+    print(f"At lambda {solution.lam:.6g}: {size}, {solution.deviance_ratio:z.1%} explained, {proof}\n")
+    terms = list(_terms(model, solution))
+    ranked = sorted(range(len(terms)), key=lambda i: (terms[i][-2] != _INTERCEPT, -abs(terms[i][-1])))
+    shown = sorted(ranked if everything else ranked[: _FEATURES_SHOWN + np.size(solution.intercept)])
+    print_table(_term_names(model), [(*terms[i][:-1], f"{terms[i][-1]:.6g}") for i in shown], ["class", "feature"])
+    if len(shown) < len(terms):
+        print(f"and {len(terms) - len(shown):,} smaller ones, which `show --all` lists")
+
+
+def report(
+    model: Model, chosen: Solution | None, *, as_json: bool, steps: bool = True, everything: bool = False
+) -> None:
+    if as_json:
+        print_json(_as_json(model, chosen))
+        return
+    about = _about(model)
+    source = f"{about['target']} in {about['data']}: {about['rows']:,} rows, " if "data" in about else ""
+    modelled = f" for {about['classes'][-1]!r}" if about["family"] == "binomial" and "classes" in about else ""
+    print(
+        printable(f"{source}{about['columns']:,} features; {about['family']}{modelled}, {about['penalty']}"), end="\n\n"
+    )
+    if steps and chosen is not model.fitted:
+        _print_steps(model, everything)
+        if chosen is not None:
+            print()
+    if chosen is not None:
+        _print_solution(model, chosen, everything)

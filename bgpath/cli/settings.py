@@ -1,0 +1,186 @@
+"""Everything that says what to fit, declared once for the command line and for jobs files."""
+
+# ruff: noqa: RUF009  (the calls in Settings all make a dataclasses.field)
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bgpath.cli import penalties
+
+READING, COLUMNS, MODEL, GRID, SINGLE, FOLDS, RUNNING = GROUPS = (
+    "reading DATA",
+    "the response and other columns",
+    "the model",
+    "the lambdas",
+    "a single model in place of the path",
+    "cross-validation",
+    "running",
+)
+VERBS = {"fit": set(GROUPS) - {FOLDS}, "cv": set(GROUPS) - {SINGLE}}
+
+
+def size(text: str) -> int:
+    """Bytes, from such as 500MB, 2G or 1.5GiB."""
+    if not (match := re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 2GB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+def whole(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (match := re.fullmatch(r"(\d{1,18})(\.0*)?", text.strip())) or int(match[1]) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        return int(match[1])
+
+    return convert
+
+
+def _word(text: str) -> str:
+    return text.strip().lower()
+
+
+def _separator(text: str) -> str:
+    text = {"tab": "\t", r"\t": "\t", "space": " "}.get(text.lower(), text)
+    if len(text) != 1 or text in '"\r\n':
+        raise argparse.ArgumentTypeError("give one character, or the word tab or space")
+    return text
+
+
+def _number_or_file(text: str) -> float | Path:
+    try:
+        return float(text)
+    except ValueError:
+        return Path(text)
+
+
+def numbers(text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers such as 1,0.5,0.1") from None
+
+
+def _option(group: str, text: str, default: Any = None, **how: Any) -> Any:
+    """`how` is for argparse."""
+    if default not in (None, ()) and "action" not in how:
+        text += f" (default: {default})"
+    return dataclasses.field(default=default, metadata={"group": group, "how": {"help": text, **how}})
+
+
+def _choice(group: str, text: str, choices: str, default: str | None = None) -> Any:
+    return _option(group, text, default, type=_word, choices=choices.split())
+
+
+def _column(group: str, text: str) -> Any:
+    return _option(group, text, metavar="COLUMN")
+
+
+def _columns(text: str) -> Any:
+    return _option(COLUMNS, f"{text}; may be repeated", (), metavar="COLUMN", action="append")
+
+
+def _by_feature(text: str) -> Any:
+    return _option(MODEL, f"{text}: a number, or a file of them by feature", type=_number_or_file, metavar="X|FILE")
+
+
+def _switch(group: str, text: str, default: bool | None) -> Any:
+    return _option(group, text, default, action=argparse.BooleanOptionalAction)
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    command: str = "fit"
+    folder: Path = Path()  # against which a penalty's files are named
+    aside: tuple[str, ...] = ()  # other jobs' responses, which are no features either
+
+    format: str | None = _choice(READING, "by default, from the name", "csv parquet npy npz svmlight mtx bed")
+    transpose: bool = _option(READING, "features are in rows, and samples in columns", False, action="store_true")
+    id: str | None = _column(READING, "the sample IDs; by default row names, or a column named like id")
+    header: bool | None = _switch(READING, "whether a line of names comes first; by default, seen", None)
+    separator: str | None = _option(
+        READING, "a character, tab or space; by default, seen", type=_separator, metavar="C"
+    )
+    decimal: str | None = _option(READING, "the decimal mark; by default, seen", choices=(".", ","), metavar="C")
+    encoding: str = _option(READING, "of text files", "utf-8", metavar="NAME")
+    skip: int = _option(READING, "lines to ignore at the top", 0, type=whole(0), metavar="N")
+
+    target: str | None = _column(COLUMNS, "the response; by default y, or the one column of --response")
+    response: Path | None = _option(COLUMNS, "a second file of columns, matched by ID", type=Path, metavar="FILE")
+    response_id: str | None = _column(COLUMNS, "the sample IDs in that file")
+    event: str | None = _column(COLUMNS, "for cox: 1 for an event, 0 if censored; --target is the time")
+    strata: str | None = _column(COLUMNS, "for cox: each label has its own baseline hazard")
+    weights: str | None = _column(COLUMNS, "sample weights")
+    offset: str | None = _column(COLUMNS, "a known part of the linear predictor")
+    drop: tuple[str, ...] = _columns("leave this column out")
+    categorical: tuple[str, ...] = _columns("treat this column as labels, whatever they look like")
+    missing: str = _choice(COLUMNS, "the rule for missing values", "refuse mean median zero drop", "refuse")
+
+    penalty: str = _option(MODEL, penalties.HELP, "l1", metavar="NAME[:KEY=VALUE,...]")
+    family: str = _choice(MODEL, "the loss", "gaussian binomial poisson multinomial cox", "gaussian")
+    ties: str | None = _choice(MODEL, "for cox; by default efron", "efron breslow")
+    penalty_factor: float | Path | None = _by_feature("0 leaves a feature unpenalised, and inf excludes it")
+    lower: float | Path | None = _by_feature("a bound of at most 0")
+    upper: float | Path | None = _by_feature("a bound of at least 0")
+    intercept: bool = _switch(MODEL, "fit an intercept (the default)", True)
+    standardize: bool = _switch(MODEL, "penalise standardised coefficients (the default)", True)
+    tol: float = _option(MODEL, "the duality gap to prove, as a share of the null objective", 1e-7, type=float)
+
+    lambdas: list[float] | None = _option(GRID, "solve exactly these", type=numbers, metavar="X,X,...")
+    n_lambdas: int | None = _option(GRID, "steps down from lambda_max (default: 100)", type=whole(1), metavar="N")
+    lambda_min_ratio: float | None = _option(GRID, "last over first (default: 0.01, or 1e-4)", type=float, metavar="X")
+    max_features: int | None = _option(GRID, "end the path before it has more", type=whole(0), metavar="N")
+
+    lam: float | None = _option(SINGLE, "the model at this lambda", type=float, metavar="X")
+    tau: float | None = _option(SINGLE, "the best model whose penalty is within this budget", type=float, metavar="X")
+    k: int | None = _option(SINGLE, "the model with this many features", type=whole(0), metavar="N")
+
+    folds: int | None = _option(FOLDS, "how many (default: 10)", type=whole(2), metavar="N")
+    fold_column: str | None = _column(FOLDS, "each row's fold")
+    group_column: str | None = _column(FOLDS, "rows with the same label stay in one fold")
+    measure: str | None = _option(FOLDS, "deviance (the default), mse, mae, class, auc or c-index", type=_word)
+    seed: int = _option(FOLDS, "for drawing the folds", 0, type=whole(0), metavar="N")
+
+    threads: int | None = _option(RUNNING, "by default every core", type=whole(1), metavar="N")
+    memory_limit: int | None = _option(RUNNING, "for data on disk (default: 2GB)", type=size, metavar="SIZE")
+
+    @classmethod
+    def parsed(cls, options: argparse.Namespace, **more: Any) -> Settings:
+        known = {field.name for field in dataclasses.fields(cls)}
+        given = {name: value for name, value in vars(options).items() if name in known and value is not None}
+        given |= {name: tuple(given.get(name, ())) for name in ("drop", "categorical")}
+        return cls(**given | more)
+
+    def roles(self) -> list[str]:
+        """The columns, beside the response, that have some part to play other than a feature's."""
+        names = self.event, self.strata, self.weights, self.offset, self.fold_column, self.group_column
+        return [name for name in names if name is not None]
+
+    def files(self) -> list[Path]:
+        """Every file that the job reads."""
+        from bgpath.designs.plink import companions
+
+        named = [value for name, value in vars(self).items() if isinstance(value, Path) and name != "folder"]
+        is_plink = self.format == "bed" or self.data.suffix.lower() == ".bed"
+        return [*named, *(companions(self.data) if is_plink else ()), *penalties.files(self.penalty, self.folder)]
+
+
+def options_of(groups: Collection[str]) -> Iterator[dataclasses.Field[Any]]:
+    return (field for field in dataclasses.fields(Settings) if field.metadata.get("group") in groups)
+
+
+def add_options(parser: argparse.ArgumentParser, groups: Collection[str]) -> None:
+    parser.add_argument(
+        "data", type=Path, metavar="DATA", help="CSV, TSV, Parquet, .npy, .npz, svmlight, MatrixMarket or PLINK .bed"
+    )
+    sections = {title: parser.add_argument_group(title) for title in GROUPS if title in groups}
+    for field in options_of(groups):
+        flags = ["--" + field.name.replace("_", "-"), *(["--lambda"] if field.name == "lam" else [])]
+        sections[field.metadata["group"]].add_argument(*flags, **field.metadata["how"])

@@ -1,0 +1,38 @@
+"""What the verbs fit and cv share."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from bgpath.cli.choosing import choose
+from bgpath.cli.output import check_outputs, write_csv
+from bgpath.cli.settings import VERBS, Settings, add_options
+from bgpath.cli.status import DONE, INCOMPLETE
+
+
+def configure(parser: argparse.ArgumentParser, verb: str) -> None:
+    parser.set_defaults(command=verb)
+    parser.usage = "%(prog)s DATA [--target COLUMN] [--penalty NAME] [--family NAME] [--out FILE] [options]"
+    add_options(parser, VERBS[verb])
+    add = parser.add_argument_group("output").add_argument
+    add("--out", type=Path, metavar="FILE", help="save the result, for predict, show, plot and bgpath.load")
+    add("--coefficients", type=Path, metavar="FILE", help="write the non-zero coefficients as CSV")
+    add("--json", action="store_true", help="print JSON in place of the table")
+
+
+def run(options: argparse.Namespace) -> int:
+    from bgpath.cli import job, report
+    from bgpath.cli.data import Data
+
+    settings = Settings.parsed(options)
+    job.check(settings)
+    check_outputs([options.out, options.coefficients], settings.files())
+    model = job.Job(settings, Data(settings)).run()
+    chosen = choose(model, argparse.Namespace())
+    if options.out:
+        model.save(options.out)
+    if options.coefficients:
+        write_csv(options.coefficients, report.coefficient_rows(model, chosen))
+    report.report(model, chosen, as_json=options.json)
+    return DONE if model.converged else INCOMPLETE

@@ -1,0 +1,37 @@
+"""The MatrixMarket text format, sparse or dense."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import scipy.io
+
+from bgpath.errors import InputError
+from bgpath.readers.table import Layout, Table, check_shape, is_gzip, open_bytes, oriented, reading
+
+_DEFLATE = 1032  # the most that gzip can shrink anything
+
+
+def _check_numbers(file: Path, kind: str) -> None:
+    """SciPy stops reading a number at the first character that it does not expect, and says nothing."""
+    expected = b"0123456789+- \t\r\n" + (b"" if kind == "integer" else b".eEinfatyINFATY")
+    with open_bytes(file) as stream:
+        while (line := stream.readline()) and (line.startswith(b"%") or not line.strip()):
+            pass
+        while block := stream.read(1 << 24) + stream.readline():
+            for word in block.split() if block.translate(None, expected) else ():
+                if re.sub(rb"\.0*$", b"", word).translate(None, expected):
+                    raise ValueError(f"{word[:40].decode(errors='replace')!r} is not a plain {kind} value")
+
+
+def read(file: Path, layout: Layout) -> Table:
+    with reading(file, "a MatrixMarket file"):
+        rows, columns, entries, storage, kind, symmetry = scipy.io.mminfo(file)
+        if storage == "array":
+            entries = rows * columns if symmetry == "general" else rows * (columns - 1) // 2
+        if 2 * entries > file.stat().st_size * (_DEFLATE if is_gzip(file) else 1):
+            raise InputError(f"{file} declares {entries:,} entries, more than its size could hold")
+        check_shape(file, (rows, columns), entries)
+        _check_numbers(file, kind)
+        return Table(file, oriented(file, scipy.io.mmread(file, spmatrix=False), layout))

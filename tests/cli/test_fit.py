@@ -1,0 +1,132 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bgpath as bg
+from bgpath.cli.penalties import parse_penalty
+from tests.genotypes import write_plink
+from tests.oracles import assert_same_path
+
+SECOND = "x.csv --response traits.csv --n-lambdas 8 --lambda-min-ratio 0.1 --tol 1e-11 --out fit.npz"
+GRID = {"n_lambdas": 8, "lambda_min_ratio": 0.1, "tol": 1e-11}
+
+
+def test_help_loads_nothing_heavy():
+    program = """if True:
+        import sys
+        from bgpath.cli.main import main
+        try:
+            main(["fit", "--help"])
+        finally:
+            assert not {"numba", "numpy", "scipy", "pandas"} & set(sys.modules)"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert "logistic:alpha=X" in done.stdout
+
+
+def test_simulate_then_fit(bgpath):
+    bgpath("simulate --out s.npz -n 30 -d 50 --seed 4")
+    shown = bgpath("fit s.npz --penalty Logistic:alpha=2 --out fit.npz --json").json
+    X, y, _ = bg.simulate(30, 50, seed=4)
+    expected = bg.fit_path(X, y, bg.Logistic(2))
+    assert_same_path(bg.load("fit.npz"), expected)
+    assert shown["n_nonzero"] == expected.n_nonzero.tolist()
+
+
+@pytest.mark.parametrize(
+    ("line", "target", "options"),
+    [
+        ("--weights w --offset known", "y", lambda t: {"sample_weight": t.w, "offset": t.known}),
+        ("--no-intercept --no-standardize", "y", lambda t: {"fit_intercept": False, "standardize": False}),
+        ("--lower 0 --upper 0.5 --max-features 3", "y", lambda t: {"lower": 0, "upper": 0.5, "max_features": 3}),
+        ("--target ill --family binomial", "ill", lambda t: {"family": "binomial"}),
+        ("--target count --family Poisson", "count", lambda t: {"family": "poisson"}),
+        (
+            "--target time --event died --strata site --ties breslow --family cox",
+            ["time", "died"],
+            lambda t: {"family": bg.Cox("breslow", t.site.to_numpy(str))},
+        ),
+    ],
+)
+def test_options_reach_the_solver_with_rows_matched_by_id(bgpath, study, line, target, options):
+    X, traits = study
+    bgpath(f"fit {SECOND} {line}")
+    assert_same_path(bg.load("fit.npz"), bg.fit_path(X.to_numpy(), traits[target], **GRID, **options(traits)))
+
+
+def test_values_by_feature_come_by_name_or_in_order(bgpath, study):
+    X, traits = study
+    Path("factors.csv").write_text("feature;factor\nC;0\na;2,5\n")
+    np.savetxt("weights.txt", np.arange(1.0, 9))
+    bgpath(f"fit {SECOND} --penalty-factor factors.csv --penalty weighted-l1:weights=weights.txt")
+    penalty, factors = bg.WeightedL1(np.arange(1.0, 9)), [2.5, 1, 0, 1, 1, 1, 1, 1]
+    assert_same_path(bg.load("fit.npz"), bg.fit_path(X.to_numpy(), traits.y, penalty, penalty_factor=factors, **GRID))
+
+
+def test_a_penalty_from_a_script(tmp_path):
+    (tmp_path / "own.py").write_text("import bgpath\npenalty = bgpath.Arctan(1, 2)\n")
+    assert repr(parse_penalty("python:script=own.py", 3, folder=tmp_path)) == repr(bg.Arctan(1, 2))
+
+
+def test_rows_without_a_response_are_left_out_only_on_request(bgpath, study):
+    X, traits = study
+    traits.loc["s5", "y"] = np.nan
+    traits.drop("s9").to_csv("traits.csv")
+    assert "lacks 1 of the samples in x.csv, such as 's9'" in bgpath(f"fit {SECOND}", 2).err
+    assert "left out 2 of 60" in bgpath(f"fit {SECOND} --missing drop").err
+    X, y = X.drop(["s5", "s9"]).to_numpy(), traits.y.drop(["s5", "s9"])
+    assert_same_path(bg.load("fit.npz"), bg.fit_path(X, y, **GRID))
+
+
+def test_plink_with_a_phenotype_file(bgpath):
+    X = write_plink(Path("set.bed"), 40, 30, fid=[f"f{i // 2}" for i in range(40)], iid=["a", "b"] * 20)
+    y = X[:, 3] + np.cos(np.arange(40))
+    lines = [f"f{i // 2} {'ab'[i % 2]} {y[i] if i else -9}" for i in reversed(range(40))]
+    Path("height.txt").write_text("\n".join(["#FID IID height", *lines]))
+    bgpath("fit set.bed --response height.txt --missing mean --tol 1e-12 --out fit.npz")
+    assert_same_path(bg.load("fit.npz"), bg.fit_path(X[1:], y[1:], tol=1e-12))
+
+
+@pytest.mark.filterwarnings("default::bgpath.ConvergenceWarning")
+def test_an_unconverged_path_is_saved_and_flagged(bgpath, study):
+    assert "bgpath: warning:" in bgpath("fit data.csv --tol 1e-30 --n-lambdas 3 --out fit.npz", 3).err
+    assert len(bg.load("fit.npz")) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("nothing.csv", "there is no file nothing.csv"),
+        ("x.csv", "--target"),
+        ("x.csv --response traits.csv --target cont", "did you mean 'count'"),
+        ("x.csv --response traits.csv --target ill", "is not a number"),
+        ("data.csv --response traits.csv", "would predict itself"),
+        ("data.csv --drop z", "no column 'z'"),
+        ("data.csv --penalty logistic", "needs alpha"),
+        ("data.csv --penalty logistic:alpha=0,5", "must be a number"),
+        ("data.csv --penalty logistic:alpha=-1", "alpha must be above 0"),
+        ("data.csv --penalty scad", "no penalty 'scad'"),
+        ("data.csv --lambda 1 --n-lambdas 3", "cannot be combined"),
+        ("data.csv --event a", "for --family cox"),
+        ("data.csv --family cox", "--event"),
+        ("data.csv --out data.csv", "will not write"),
+        ("data.csv --out no/fit.npz", "no folder"),
+        ("data.csv --memory-limit lots", "not a size"),
+    ],
+)
+def test_bad_input_is_status_2_with_its_cause(bgpath, study, line, cause):
+    ran = bgpath(f"fit {line}", 2)
+    assert cause in ran.err
+    assert not ran.out
+
+
+def test_users_text_stays_text(bgpath, study):
+    X, traits = study
+    names = ["=cmd()", "+1+1", "@x", "-a", "\x1b[31m", 'say "a;=b"', "1", "é"]
+    X.set_axis(names, axis=1).assign(y=traits.y).to_csv("odd.csv")
+    assert "\x1b" not in bgpath("fit odd.csv --lambda 1e-5 --coefficients c.csv").out
+    written = set(pd.read_csv("c.csv").feature)
+    assert written == {"(intercept)", *(f"'{name}" for name in names[:4]), *names[4:]}

@@ -1,0 +1,147 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bgpath import InputError
+from bgpath.readers import read
+from bgpath.readers.features import encode
+from bgpath.readers.table import Layout
+
+CLEAN = "id,age,dose,site,y\n007,30,1.5,north,1\n008,41,-2.25,south,2\n009,52,1200.5,north,4\n"
+X = [[30, 1.5, 0], [41, -2.25, 1], [52, 1200.5, 0]]
+
+
+@pytest.fixture
+def features(tmp_path):
+    def load(text, name="data.csv", rule="refuse", **layout):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return encode(read(tmp_path / name, Layout(**layout)), Layout(**layout), ["y"], rule)
+
+    return load
+
+
+def _each_line(change):
+    return "".join(change(line) + "\n" for line in CLEAN.splitlines())
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned with spaces": _each_line(lambda line: "".join(f"{cell:>9}" for cell in line.split(","))),
+    "padded": CLEAN.replace(",", " , "),
+    "quoted": _each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "a hint for Excel": "sep=;\n" + CLEAN.replace(",", ";"),
+    "a title": "Trial 3,,,,\n,,,,\n" + CLEAN,
+    "a title with a quote": 'The 5" trial\n\n' + CLEAN,
+    "comments": "# made today, by us\n\n# in a lab\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n008", "\n\n   \n,,,,\n008") + ",,,,\n\n",
+    "a trailing separator": _each_line(lambda line: line + ","),
+    "a trailing separator below the header": _each_line(lambda line: line + ",").replace("y,", "y"),
+    "row names from write.csv": CLEAN.replace("id,", '"",'),
+    "row names from write.table": CLEAN.replace("id,", "").replace(",", " "),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+}
+
+
+@pytest.mark.parametrize("form", AS_SAVED)
+def test_a_table_as_people_save_it(features, form):
+    found = features(AS_SAVED[form])
+    assert found.names == ("age", "dose", "site=south")
+    assert found.matrix.tolist() == X
+    assert list(found.table.ids) == ["007", "008", "009"]
+    assert found.table.column("Y").tolist() == [1, 2, 4]
+
+
+def test_gzip_and_other_encodings(features):
+    assert features(gzip.compress(CLEAN.encode()), "DATA.CSV.GZ").matrix.tolist() == X
+    assert features(CLEAN.replace("age", "âge").encode("utf-16"), encoding="utf-16").names[0] == "âge"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("1200.5", '"1,200.5"'), r"row 3 \('009'\), column 'dose': '1,200.5' is not a number"),
+        (CLEAN.replace("41", "NA"), r"row 2 \('008'\), column 'age': the value is missing"),
+        (CLEAN.replace("south", ""), "column 'site': the value is missing"),
+        (CLEAN.replace("41", "inf"), "infinite"),
+        (CLEAN.replace("south", "North"), "both 'North' and 'north'"),
+        (CLEAN + "Total,123,1199.75,,7\n", "summary"),
+        (CLEAN + "010,1,2,north,4,5\n", "Expected 5 fields in line 5, saw 6"),
+        (CLEAN + '010,1,2,"north,4\n', "EOF inside string"),
+        ("a;y\n1,200;1\n3,400;2\n", "--decimal ,"),
+        ("y\n1,5\n2,5\n", "row names or decimal commas"),
+        ("s1,0.5,0.25\ns2,1,2\n", "--header or --no-header"),
+        ("a,y\n", "no rows"),
+        ("\n\n", "no rows"),
+        ("", "empty"),
+        (CLEAN.replace("age", "âge").encode("cp1252"), "--encoding"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(features, text, cause):
+    with pytest.raises(InputError, match=cause):
+        features(text)
+
+
+def test_a_row_of_na_is_a_row(features):
+    assert features("a,y\n1,2\nNA,NA\n,\n3,4\n", rule="drop").complete.tolist() == [True, False, True]
+
+
+def test_a_stray_word_far_down_a_long_file_is_found(features):
+    with pytest.raises(InputError, match="row 300001, column 'a': 'low'"):
+        features("a,b,y\n" + "1,2,3\n" * 300_000 + "low,2,3\n")
+
+
+@pytest.mark.parametrize(("rule", "fill", "share"), [("mean", 4, 1 / 3), ("median", 2, 0), ("zero", 0, 0)])
+def test_missing_values_follow_the_rule(features, rule, fill, share):
+    found = features("a,b,y\n1,u,0\n2,v,0\n9,u,0\n NA ,,0\n", rule=rule)
+    assert found.matrix[3].tolist() == [fill, share]
+
+
+def test_labels_become_indicators(features):
+    found = features("chr,ok,site,y\n1,TRUE,a,0\n01,false,b,0\nX,True,None,0\n1,FALSE,a,0\n", categorical=("CHR",))
+    assert found.names == ("chr=01", "chr=1", "chr=X", "ok", "site=None", "site=a", "site=b")
+    assert found.matrix[:2].tolist() == [[0, 1, 0, 1, 0, 1, 0], [1, 0, 0, 0, 0, 0, 1]]
+
+
+def test_headers_that_are_numbers_or_absent(features):
+    assert features("0,1,2\n5,6,7\n8,9,1\n").matrix.shape == (2, 3)
+    assert features("y,900,902\n5,6,7\n8,9,1\n").names == ("900", "902")
+    found = features("0.5 1.5\n2 3\n")
+    assert found.matrix.tolist() == [[0.5, 1.5], [2, 3]]
+    assert not found.table.named
+
+
+def test_genes_in_rows(features):
+    text = "gene\tnote\tS1\tS2\tS3\nA\tx\t1\t2\t3\nA\tx\t4\t5\t6.5\ny\t\tcase\tcontrol\tcase\n"
+    found = features(text, transpose=True, drop=("note",))
+    assert found.names == ("A", "A (2)")
+    assert found.matrix.tolist() == [[1, 4], [2, 5], [3, 6.5]]
+    assert list(found.table.ids) == ["S1", "S2", "S3"]
+    assert found.table.column("y").tolist() == ["case", "control", "case"]
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_parquet_is_read_like_csv(features, indexed):
+    frame = pd.DataFrame({"id": ["007", "008", "009"], "age": pd.array([30, 41, 52]), "dose": np.array(X)[:, 1]})
+    frame["site"] = pd.Categorical(["north", "south", "north"])
+    found = features((frame.set_index("id") if indexed else frame).to_parquet(), "data.parquet")
+    assert (found.matrix.tolist(), list(found.table.ids)) == (X, ["007", "008", "009"])
+
+
+@given(
+    st.lists(st.lists(st.floats(-1e200, 1e200), min_size=3, max_size=3), min_size=1, max_size=6),
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), ("|", ".")]),
+)
+def test_what_pandas_writes_comes_back(tmp_path_factory, rows, marks):
+    file = tmp_path_factory.getbasetemp() / "round trip.txt"
+    pd.DataFrame([[0.25, 1, 2], *rows], columns=["a", "b c", "d,e"]).to_csv(file, sep=marks[0], decimal=marks[1])
+    table = read(file)
+    assert table.names == ("a", "b c", "d,e")
+    np.testing.assert_allclose(table.matrix[1:], rows, rtol=1e-12, atol=1e-300)
