@@ -8,8 +8,9 @@ from typing import Any
 
 from bgpath.errors import InputError
 from bgpath.penalties import Penalty
-from bgpath.theory.inequalities import Bounds, bounds_for_slopes, slope_range
+from bgpath.theory.inequalities import Bounds, bounds_for_slopes
 from bgpath.theory.restricted import KappaInterval, bracket
+from bgpath.theory.slopes import slope_range
 from bgpath.theory.spectrum import largest_eigenvalue
 from bgpath.theory.standardised import Standardised
 

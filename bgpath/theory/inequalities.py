@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from scipy.special import lambertw
 
 from bgpath import checks
 from bgpath.errors import InputError
 from bgpath.penalties import Penalty
+from bgpath.theory.slopes import slope_range
 
 RISK = 0.05  # the default gamma leaves this chance that the event fails
 MAX_COLUMNS = 50_000_000  # a penalty lists its slopes column by column
@@ -46,22 +46,6 @@ class Bounds:
             f"  |w - w*|_1      >= {self.l1_floor:.4g}, unless w = 0",
             f"  |w - w*|_1      >= {self.l1_floor_per_feature:.4g} x features",
         ))  # fmt: skip
-
-
-def slope_range(penalty: Penalty, d: int, which: Any = slice(None), scale: Any = 1.0) -> tuple[float, float]:
-    """A and B over some of the d columns, each with its slopes times `scale`, if the theory covers them."""
-    if not isinstance(penalty, Penalty):
-        raise InputError(f"penalty must be a penalty object, such as bgpath.L1(), not {penalty!r}")
-    least, greatest = penalty.slopes(d)
-    A, B = float((least[which] * scale).min()), float((greatest[which] * scale).max())
-    if not A > 0:
-        raise InputError(f"the theory needs a positive slope at zero, but {penalty!r} has A = 0")
-    if not math.inf > B:
-        raise InputError(
-            f"the theory needs a bounded slope, but {penalty!r} has B = inf; "
-            "L1PlusLp is a relative of the elastic net that it covers"
-        )
-    return A, B
 
 
 def best_rho(A: float, B: float) -> float:

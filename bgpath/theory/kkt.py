@@ -16,6 +16,7 @@ from bgpath.posing import pose
 from bgpath.results import Reals, Solution
 from bgpath.solver.audit import audit
 from bgpath.solver.problem import Problem
+from bgpath.theory.slopes import posed_slopes
 
 _LASSO = L1()
 _AT_BOUND = 1e-9  # this near a bound, as a share of it, a coefficient is taken to be on it
@@ -105,8 +106,7 @@ def kkt_report(
     pull = np.atleast_2d(gradient) / lam
     size, (_, lower, upper) = np.abs(pull), problem.limits
     blocked = np.where(pull > 0, rows == upper, rows == lower)  # a bound takes up any excess
-    penalised, factor = problem.gain > 0, np.where(problem.gain > 0, problem.limits.factor, 1.0)
-    least, greatest = (factor * slope for slope in penalty.slopes(rows.shape[1]))
+    penalised, (least, greatest) = problem.gain > 0, posed_slopes(problem)
 
     def violations(excess: Reals, limit: Reals, where: NDArray[np.bool_]) -> Violations:
         where = where & penalised & (limit > 0) & (excess > 0)

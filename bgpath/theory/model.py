@@ -12,7 +12,7 @@ from bgpath.errors import InputError
 from bgpath.penalties import Penalty
 from bgpath.posing import pose
 from bgpath.results import Reals, Solution
-from bgpath.theory.inequalities import slope_range
+from bgpath.theory.slopes import covered, posed_slopes
 
 
 class Model:
@@ -43,7 +43,6 @@ class Model:
     def slope_range(self) -> tuple[float, float]:
         """A and B over the penalised columns, with their factors, as they would be at norm sqrt(n)."""
         problem, which = self.problem, self.penalised
-        scale = problem.limits.factor[which]
-        if not self.options.get("standardize", True):
-            scale = scale / problem.spread[which]
-        return slope_range(problem.penalty, problem.design.shape[1], which, scale)
+        scale = 1.0 if self.options.get("standardize", True) else problem.spread[which]
+        least, greatest = (slope[which] / scale for slope in posed_slopes(problem))
+        return covered(problem.penalty, least, greatest)

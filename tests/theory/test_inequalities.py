@@ -46,9 +46,7 @@ def test_corollary_3_2(alpha):
         2 * (2 + alpha) * shared,
         (1 + alpha) * shared,
     )
-    assert constants(bounds(bg.WeightedL1(np.linspace(1, 1 + alpha, d)), **SETTING)) == pytest.approx(
-        expected, rel=1e-13
-    )
+    assert constants(bounds(bg.L1PlusLp(alpha, 3), **SETTING)) == pytest.approx(expected, rel=1e-13)
 
 
 @given(st.floats(0.01, 100), st.floats(0.01, 0.99))
@@ -102,6 +100,8 @@ def test_no_kappa_promises_nothing_unless_there_is_no_signal():
     [
         (bg.ElasticNet(0.5), {}, "ElasticNet.*B = inf"),
         (bg.ElasticNet(0), {}, "ElasticNet.*A = 0"),
+        (bg.SparseGroup(np.arange(d) // 5, 0), {}, "SparseGroup.*A = 0"),
+        (bg.Composed.power(bg.Logistic(1), 2), {}, "Composed.*B = inf"),
         (bg.WeightedL1([1, 2]), {}, "2 weights"),
         ("lasso", {}, "penalty must be"),
         (bg.L1(), {"lam": 0.3}, "need lam above 0.3257"),

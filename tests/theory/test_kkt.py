@@ -49,6 +49,11 @@ def test_the_lassos_worst_violation_is_the_oracles(option, wide):
     assert report.gap == pytest.approx(oracle.gap(worse), rel=0.5)
 
 
+def test_factors_move_the_slope_of_a_composed_penalty(wide):
+    penalty = bg.Composed.power(bg.Logistic(1), 2)
+    assert not at_fault(kkt_report(*wide, solved(*wide, penalty, penalty_factor=0.1), penalty, penalty_factor=0.1))
+
+
 def test_each_fault_is_named():
     """With orthogonal columns the gradient is the least-squares coefficient less w. Here A = 1/2 and B = 1."""
     Z = standardised(np.linalg.qr(standardised(regression(30, 6)[0]))[0])
@@ -79,7 +84,7 @@ def test_scikit_learn_passes_once_it_has_converged(wide):
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox"])
 def test_other_families(family):
-    X, y, _ = bg.simulate(121, 60, 5, family="gaussian" if family == "multinomial" else family)
+    X, y, _ = bg.simulate(120, 60, 5, family="gaussian" if family == "multinomial" else family)
     y = np.digitize(y, [-1, 1]) if family == "multinomial" else y
     solution = solved(X, y, bg.L1(), family=family)
     report = kkt_report(X, y, solution)
