@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 import bgpath as bg
-from bgpath.designs import Plink
 
 
 def _response(columns, rng):
@@ -38,14 +37,14 @@ def write_plink(file, n, d, support):
             stream.write(pools[j % 10].take(rng.integers(1 << 16, size=-(-n // 4), dtype=np.uint16)))
     file.with_suffix(".fam").write_text("".join(f"f{i} s{i} 0 0 0 -9\n" for i in range(n)))
     file.with_suffix(".bim").write_text("".join(f"1\trs{j}\t0\t{j + 1}\tA\tG\n" for j in range(d)))
-    return _response(Plink(file, "mean")[:, rng.choice(d, support, replace=False)], rng)
+    return _response(bg.Plink(file, "mean")[:, rng.choice(d, support, replace=False)], rng)
 
 
 def _count_passes(design, X):
     """A list that gains, whenever the design reads X, the share of the file's pages that it touches."""
     shares, d = [1.0], X.shape[1]  # preparing was one pass
     row_major = isinstance(X, np.ndarray) and X.flags.c_contiguous
-    width = X.packed.shape[1] if isinstance(X, Plink) else X.strides[1]
+    width = X.packed.shape[1] if isinstance(X, bg.Plink) else X.strides[1]
 
     def counted(read):
         def wrapper(which, *arguments):
@@ -78,7 +77,7 @@ def measure(file, y, memory_limit, features):
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.perf_counter()
-    X = Plink(file, "mean") if str(file).endswith(".bed") else np.load(file, mmap_mode="r")
+    X = bg.Plink(file, "mean") if str(file).endswith(".bed") else np.load(file, mmap_mode="r")
     design = bg.prepare(X, memory_limit)
     prepared, shares = time.perf_counter(), _count_passes(design, X)
     path = bg.fit_path(design, y, max_features=features)

@@ -27,9 +27,16 @@ _MAKERS: dict[str, Callable[..., Penalty]] = {
     "hyperbolic": lambda d, alpha, beta: bgpath.Hyperbolic(alpha, beta),
     "arctan": lambda d, alpha, beta: bgpath.Arctan(alpha, beta),
     "log-cosh": lambda d, alpha, beta: bgpath.LogCosh(alpha, beta),
+    "l1-plus-lp": lambda d, alpha, p=2: bgpath.L1PlusLp(alpha, p),
+    "sorted-l1": lambda d, weights: bgpath.SortedL1(weights),
+    "slope": lambda d, q=0.1: bgpath.SortedL1.bh(d, q),
+    "oscar": lambda d, ratio: bgpath.SortedL1.oscar(d, ratio),
+    "max-linear": lambda d, V: bgpath.MaxLinear(V),
+    "group-lasso": lambda d, groups, group_weights=None: bgpath.SparseGroup(groups, 0, group_weights),
+    "sparse-group": lambda d, groups, l1_ratio, group_weights=None: bgpath.SparseGroup(groups, l1_ratio, group_weights),
     "python": lambda d, script: script,
 }
-_FILES = ("weights", "V", "groups", "script")
+_FILES = ("weights", "V", "groups", "group_weights", "script")
 
 
 def _parameters(name: str) -> list[inspect.Parameter]:
@@ -37,14 +44,13 @@ def _parameters(name: str) -> list[inspect.Parameter]:
 
 
 def _usage(name: str) -> str:
-    def shown(parameter: inspect.Parameter) -> str:
-        blank = "FILE" if parameter.name in _FILES else "X"
-        return f"{parameter.name}={blank if parameter.default is parameter.empty else parameter.default}"
+    for at, parameter in enumerate(_parameters(name)):
+        part = f"{',' if at else ':'}{parameter.name}={'FILE' if parameter.name in _FILES else 'X'}"
+        name += part if parameter.default is parameter.empty else f"[{part}]"
+    return name
 
-    return f"{name}:{','.join(map(shown, _parameters(name)))}".rstrip(":")
 
-
-HELP = "one of " + ", ".join(map(_usage, _MAKERS))
+HELP = "one of " + ", ".join(map(_usage, _MAKERS)) + "; any of them also takes power=X"
 
 
 def _plain(word: str) -> str:
@@ -57,7 +63,7 @@ def _split(spelling: str, folder: Path) -> tuple[str, dict[str, Any]]:
     name = next((name for name in _MAKERS if _plain(name) == _plain(given)), None)
     if name is None:
         raise InputError(f"there is no penalty {given!r}; choose {HELP}")
-    known = {_plain(parameter.name): parameter.name for parameter in _parameters(name)}
+    known = {_plain(parameter.name): parameter.name for parameter in _parameters(name)} | {"power": "power"}
     values: dict[str, Any] = {}
     for pair in filter(str.strip, re.split(r",(?=\s*[\w-]+\s*=)", rest)):
         word, _, value = pair.partition("=")
@@ -88,9 +94,12 @@ def _from_script(file: Path) -> Penalty:
     return penalty
 
 
-def _read(key: str, file: Path, d: int, features: Features | None) -> Any:
-    from bgpath.readers.matching import matrix_by_feature, per_feature
+def _read(key: str, values: dict[str, Any], d: int, features: Features | None) -> Any:
+    from bgpath.readers.matching import matrix_by_feature, per_feature, per_group
 
+    file = values[key]
+    if key == "group_weights":
+        return per_group(file, values["groups"])
     if key == "script":
         return _from_script(file)
     return matrix_by_feature(file, features) if key == "V" else per_feature(file, d, features, labels=key == "groups")
@@ -100,6 +109,8 @@ def parse_penalty(spelling: str, d: int, features: Features | None = None, folde
     """The penalty that `name:key=value,key=value` describes, for `d` features, which its files may name."""
     name, values = _split(spelling, folder)
     features = None if name == "sorted-l1" else features  # its weights go by rank
-    penalty = _MAKERS[name](d, **{k: _read(k, v, d, features) if k in _FILES else v for k, v in values.items()})
+    for key in (key for key in _FILES if key in values):
+        values[key] = _read(key, values, d, features)
+    power, penalty = values.pop("power", None), _MAKERS[name](d, **values)
     penalty.check_size(d)
-    return penalty
+    return penalty if power is None else bgpath.Composed.power(penalty, power)

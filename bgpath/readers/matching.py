@@ -128,3 +128,17 @@ def matrix_by_feature(file: Path, features: Features | None) -> Array:
         if table.find(name) is None:
             raise table.lacks(name)
     return dense(table.matrix[:, [table.find(name) for name in features.names]])
+
+
+def per_group(file: Path, groups: Array) -> Array:
+    """A number for each of the sorted labels in `groups`, from a list of labels and numbers."""
+    *labels, cells = _plain_columns(file)
+    if not labels:
+        raise InputError(f"{file} must have one column of groups, and one of their weights")
+    numeric, decimal = groups.dtype.kind == "f", decimal_mark([cell or "" for cell in cells])
+    keys = [number(label or "") if numeric else label for label in labels[0]]
+    listed, weights = Counter(keys), dict(zip(keys, (number(cell or "", decimal) for cell in cells), strict=True))
+    for group in (wanted := np.unique(groups).tolist()):
+        if listed[group] != 1 or weights[group] is None:
+            raise InputError(f"{file} must give group {group!r} exactly one number")
+    return np.array([weights[group] for group in wanted])

@@ -66,6 +66,33 @@ def test_values_by_feature_come_by_name_or_in_order(bgpath, study):
     assert_same_path(bg.load("fit.npz"), bg.fit_path(X.to_numpy(), traits.y, penalty, penalty_factor=factors, **GRID))
 
 
+GROUPS, PIECES = list("qqpprrrp"), np.array([np.arange(1.0, 9), np.full(8, 4)])
+
+
+@pytest.mark.parametrize(
+    ("spelling", "penalty"),
+    [
+        ("l1-plus-lp:alpha=0.5,p=3", bg.L1PlusLp(0.5, 3)),
+        ("SLOPE:q=0.2", bg.SortedL1.bh(8, 0.2)),
+        ("oscar:ratio=0.1", bg.SortedL1.oscar(8, 0.1)),
+        ("sorted_l1:weights=ranks.npy", bg.SortedL1(np.arange(8.0, 0, -1))),
+        ("max-linear:V=V.csv", bg.MaxLinear(PIECES)),
+        ("group-lasso:groups=groups.csv,group_weights=sizes.tsv", bg.SparseGroup(GROUPS, 0, [1, 2, 3])),
+        ("sparse-group:groups=groups.csv,l1_ratio=0.3", bg.SparseGroup(GROUPS, 0.3)),
+        ("logistic:alpha=2,power=1.5", bg.Composed.power(bg.Logistic(2), 1.5)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_coupled_penalties_and_their_files(bgpath, study, spelling, penalty):
+    X, traits = study
+    np.save("ranks.npy", np.arange(8.0, 0, -1))
+    pd.DataFrame(PIECES, columns=X.columns).iloc[:, ::-1].to_csv("V.csv", index=False)
+    pd.Series(GROUPS, X.columns, name="pathway").iloc[::-1].to_csv("groups.csv")
+    Path("sizes.tsv").write_text("group\tweight\nr\t3\np\t1\nq\t2\n")
+    bgpath(f"fit {SECOND} --penalty {spelling}")
+    assert_same_path(bg.load("fit.npz"), bg.fit_path(X.to_numpy(), traits.y, penalty, **GRID))
+
+
 def test_a_penalty_from_a_script(tmp_path):
     (tmp_path / "own.py").write_text("import bgpath\npenalty = bgpath.Arctan(1, 2)\n")
     assert repr(parse_penalty("python:script=own.py", 3, folder=tmp_path)) == repr(bg.Arctan(1, 2))

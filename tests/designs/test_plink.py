@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import bgpath as bg
-from bgpath.designs import Plink
 from bgpath.designs.base import HIGHEST, LAST, SLACK
 from bgpath.runtime.simd import padded
 from tests.catalogue import example_options
@@ -22,7 +21,7 @@ def bed(tmp_path):
 def test_values_moments_and_scans(bed, n, rule):
     X = write_plink(bed, n, 40, missing=0.2)
     X = np.where(np.isnan(X), FILLS[rule](X, axis=0), X)
-    plink = Plink(bed, rule)
+    plink = bg.Plink(bed, rule)
     np.testing.assert_allclose(plink[:, :], X, rtol=1e-15)
     design, weights = bg.prepare(plink), np.arange(n) % 3 / (np.arange(n) % 3).sum()
     moments = design.moments(weights, 2)
@@ -40,7 +39,7 @@ def test_the_path_is_that_of_the_array(bed, options):
     X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
     y = X[:, 10:15] @ np.arange(1.0, 6) + np.sin(np.arange(203))
     options = example_options(options, 203, 900) | {"n_lambdas": 15, "tol": 1e-12}
-    design = bg.prepare(Plink(bed, "mean"), memory_limit=10**5)
+    design = bg.prepare(bg.Plink(bed, "mean"), memory_limit=10**5)
     path = bg.fit_path(design, y, **options)
     assert_same_path(path, bg.fit_path(X, y, **options))
     np.testing.assert_allclose(path.predict(design), path.predict(X), atol=1e-10)
@@ -49,7 +48,7 @@ def test_the_path_is_that_of_the_array(bed, options):
 def test_a_missing_call_is_located(bed):
     j, i = np.argwhere(np.isnan(write_plink(bed, 30, 20, missing=0.01).T))[0] + 1
     with pytest.raises(bg.InputError, match=rf"'iid{i}' \(.fam line {i}\) at 'sid{j}_A'"):
-        bg.prepare(Plink(bed))
+        bg.prepare(bg.Plink(bed))
 
 
 @pytest.mark.parametrize(
@@ -66,4 +65,4 @@ def test_a_damaged_set_is_refused(bed, suffix, damage, cause):
     write_plink(bed, 15, 10)
     bed.with_suffix(suffix).write_bytes(damage(bed.with_suffix(suffix).read_bytes()))
     with pytest.raises(bg.InputError, match=cause):
-        Plink(bed)
+        bg.Plink(bed)

@@ -19,6 +19,9 @@ _PENALTIES = (
     "hyperbolic:alpha=1,beta=1",
     "arctan:alpha=1,beta=1",
     "log-cosh:alpha=1,beta=1",
+    "l1-plus-lp:alpha=1",
+    "slope",
+    "l1:power=2",
 )
 
 
@@ -37,8 +40,12 @@ def _fits() -> Iterator[dict[str, Any]]:
     for stored in (X.astype(dtype, order=order) for dtype in (np.float64, np.float32) for order in ("C", "F")):
         yield {"X": stored, "y": y}
     yield {"X": sp.csc_array(X), "y": y}
-    for spelling in _PENALTIES:
-        yield {"X": X, "y": y, "penalty": parse_penalty(spelling, X.shape[1])}
+    for order in ("C", "F"):
+        yield {"X": np.array(X, np.int8, order=order), "y": y}
+    d = X.shape[1]
+    from_arrays = bgpath.MaxLinear(np.eye(d)[:2] + 1), bgpath.SparseGroup(np.arange(d) // 3, 0.5)
+    for penalty in (*(parse_penalty(spelling, d) for spelling in _PENALTIES), *from_arrays):
+        yield {"X": X, "y": y, "penalty": penalty}
     for family in FAMILIES:
         like = "binomial" if family == "multinomial" else family
         yield {"X": X, "y": bgpath.simulate(40, 12, 3, family=like).y, "family": family}
