@@ -4,6 +4,7 @@ from .designs.plink import Plink as Plink
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import NullModelWarning as NullModelWarning
+from .errors import SelectionWarning as SelectionWarning
 from .families.base import Family as Family
 from .families.baseline import Baseline as Baseline
 from .families.binomial import Binomial as Binomial
@@ -30,6 +31,10 @@ from .penalties import SparseGroup as SparseGroup
 from .penalties import WeightedL1 as WeightedL1
 from .results import Path as Path
 from .results import Solution as Solution
+from .selection.cross import cross_validate as cross_validate
+from .selection.curves import CrossValidation as CrossValidation
+from .selection.stability import Stability as Stability
+from .selection.stability import stability_selection as stability_selection
 from .simulation import simulate as simulate
 
 __version__: str

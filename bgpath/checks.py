@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import numbers
 import os
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from bgpath import frames
 from bgpath.errors import InputError
 from bgpath.runtime.threads import available_cores
 
@@ -33,13 +35,18 @@ def real_array(name: str, value: Any) -> NDArray[Any]:
 
 
 def matrix(X: Any) -> Any:
-    """A dense or sparse real matrix with at least one row and one column."""
-    if sp.issparse(X):
+    """A dense or sparse real matrix with at least one row and one column. One on disk or on a cluster stays there."""
+    X = frames.values(X) if frames.is_frame(X) else X
+    if hasattr(X, "__dask_graph__") and not hasattr(X, "chunks"):
+        raise InputError("a Dask X must be an array, not a frame; see to_dask_array")
+    if sp.issparse(X) or hasattr(X, "__dask_graph__") or getattr(X, "lazy", None) is True:
         real_array("X", np.empty(0, X.dtype))
     else:
         X = real_array("X", X)
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions, rows and columns, but its shape is {X.shape}")
+    if np.isnan(X.shape).any():
+        raise InputError("a Dask X must be an array of known shape; see compute_chunk_sizes")
     if 0 in X.shape:
         raise InputError(f"X is empty: its shape is {X.shape}")
     if X.shape[0] > MAX_ROWS:
@@ -104,6 +111,17 @@ def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
         limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)
+
+
+def share(name: str, value: Any) -> float:
+    """A number from 0 to 1, for which False and True may stand."""
+    return float(value) if isinstance(value, bool | np.bool_) else number(name, value, 0, 1, closed=True)
+
+
+def choice(name: str, value: Any, among: Collection[str]) -> str:
+    if not isinstance(value, str) or value.lower() not in among:
+        raise InputError(f"{name} must be {' or '.join(map(repr, among))}, not {value!r}")
+    return value.lower()
 
 
 def flag(name: str, value: Any) -> bool:

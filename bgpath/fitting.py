@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,20 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bgpath import checks, families
-from bgpath.errors import ConvergenceWarning, InputError, NullModelWarning
+from bgpath import checks, frames
+from bgpath.errors import ConvergenceWarning, InputError, warn
 from bgpath.families.base import Family
 from bgpath.grid import Grid
 from bgpath.penalties import L1, Penalty
-from bgpath.posing import pose
 from bgpath.progress import Progress
 from bgpath.recorder import Recorder
 from bgpath.results import Path, Solution
 from bgpath.runtime.jit import Vector
-from bgpath.solver.compress import trace_any
-from bgpath.solver.driver import Start, Stretch, trace
-from bgpath.solver.null import Null
-from bgpath.solver.problem import Problem
+from bgpath.task import Task
+from bgpath.tracing import only_model, trace_paths
 
 _LASSO = L1()
 
@@ -48,6 +42,7 @@ def fit_path(
     upper: ArrayLike | None = None,
     fit_intercept: bool = True,
     standardize: bool = True,
+    relax: float = 0.0,
     tol: float = 1e-7,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -58,7 +53,7 @@ def fit_path(
 
     Parameters
     ----------
-    X : array, sparse matrix or the result of `prepare`, of shape (n, d)
+    X : array, sparse matrix, data frame or the result of `prepare`, of shape (n, d)
         Any real dtype and order. It is never modified.
     y : array of shape (n,)
         Numbers, class labels, or for Cox the two columns time and event.
@@ -82,6 +77,8 @@ def fit_path(
         Bounds on the coefficients, with lower <= 0 <= upper.
     fit_intercept, standardize : bool
         Standardising uses weighted 1/n moments, and centres only if there is an intercept.
+    relax : float from 0 to 1
+        The share, in each model, of the unpenalised refit on its support. The path ends where none exists.
     tol : float
         The duality gap to prove at every lambda, as a share of the null objective.
     n_threads : int, optional
@@ -93,39 +90,79 @@ def fit_path(
     callback : callable, optional
         Called with each new `Solution`.
     """
-    family, grid, bar = (families.resolve(family), Grid(lambdas, n_lambdas, lambda_min_ratio), Progress(progress))
-    tol = checks.number("tol", tol, 0, 1)
+    grid, bar, relax = Grid(lambdas, n_lambdas, lambda_min_ratio), Progress(progress), checks.share("relax", relax)
     max_features = None if max_features is None else checks.count("max_features", max_features, least=0)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be callable, not {callback!r}")
-    problem = pose(
-        X, y, penalty, family, sample_weight=sample_weight, offset=offset, penalty_factor=penalty_factor,
-        lower=lower, upper=upper, fit_intercept=fit_intercept, standardize=standardize, n_threads=n_threads,
+    task = Task(
+        X, y, penalty, family=family, tol=tol, sample_weight=sample_weight, offset=offset, lower=lower, upper=upper,
+        penalty_factor=penalty_factor, fit_intercept=fit_intercept, standardize=standardize, n_threads=n_threads,
     )  # fmt: skip
-    null = _null(problem)
+
+    def watch(recorder: Recorder) -> None:
+        bar.show(recorder)
+        if callback is not None:
+            for solution in recorder.path(-1):
+                callback(solution)
+
+    null = task.null()
     lambdas = grid.lambdas(null)
-    recorder = Recorder(null, tol, family.name, max_features, grid.automatic)
+    bar.total = len(lambdas)
     with closing(bar):
-        goal = 0.99 * tol * null.objective  # with room for rounding on the way back to a share
-        for stretch in _stretches(null, lambdas, goal, recorder.enough, _start(problem, start)):
-            if recorder.add(stretch):
-                bar.show(recorder.count, len(lambdas), *recorder.latest())
-            if callback is not None:
-                for solution in recorder.path(-1):
-                    callback(solution)
-            if recorder.stopped:
-                break
-    path = recorder.path()
-    _warn_if_unconverged(path)
+        (path,) = trace_paths(
+            task, null, lambdas, relax=[relax], max_features=max_features, automatic=grid.automatic, start=start,
+            watch=watch,
+        )  # fmt: skip
+    warn_if_unconverged(path.lambdas, path.gap, path.tol)
     return path
 
 
-def fit(X: Any, y: ArrayLike, penalty: Penalty = _LASSO, *, lam: float, **options: Any) -> Solution:
-    """The model at one lambda, solved exactly. It takes the options of `fit_path`, but for those of the grid."""
+def fit(
+    X: Any,
+    y: ArrayLike,
+    penalty: Penalty = _LASSO,
+    *,
+    lam: float | str | None = None,
+    tau: float | None = None,
+    k: int | None = None,
+    **options: Any,
+) -> Solution:
+    """One model, solved exactly. Give one of `lam`, `tau` and `k`, and any options of `fit_path` but the grid's.
+
+    Parameters
+    ----------
+    lam : float or "theory"
+        The penalty's weight. "theory" is `bgpath.theory.theory_lambda`, and takes its `sigma` and `gamma`.
+    tau : float
+        A budget: minimise the loss subject to f(|w|) - f(0) <= tau. The model's `lam` is the multiplier, which is
+        0 if the budget is slack, and its `gap` is for this problem.
+    k : int
+        The last model before the path first has more than k features. If that has fewer than k, a warning says so.
+    """
+    if sum(target is not None for target in (lam, tau, k)) != 1:
+        raise InputError("fit needs exactly one of lam, tau and k; cross_validate can choose lam")
     for name in ("lambdas", "n_lambdas", "lambda_min_ratio", "max_features"):
         if name in options:
             raise InputError(f"fit solves one lambda and takes no {name}; fit_path does")
-    return fit_path(X, y, penalty, lambdas=[checks.number("lam", lam, closed=True)], **options)[0]
+    if isinstance(lam, str) and lam == "theory":
+        from bgpath.theory import fit_at_theory_lambda
+
+        names, relax = frames.names(X), options.pop("relax", 0.0)
+        model = fit_at_theory_lambda(X, y, penalty, **options)
+        if checks.share("relax", relax):
+            options = {name: value for name, value in options.items() if name not in ("sigma", "gamma", "start")}
+            model = fit(X, y, penalty, lam=model.lam, relax=relax, start=model, **options)
+        return replace(model, feature_names=names)
+    if "sigma" in options or "gamma" in options:
+        raise InputError("sigma and gamma go only with lam='theory'")
+    if lam is not None:
+        return only_model(fit_path(X, y, penalty, lambdas=[checks.number("lam", lam, closed=True)], **options))
+
+    from bgpath.selection.targets import fit_to_target
+
+    model = fit_to_target(X, y, penalty, tau, k, **options)
+    warn_if_unconverged(np.array([model.lam]), np.array([model.gap]), model.tol)
+    return model
 
 
 def lambda_max(
@@ -135,68 +172,17 @@ def lambda_max(
 
     It takes the options of `fit_path` that define the problem: weights, offset, factors, bounds and scaling.
     """
-    return _null(pose(X, y, penalty, families.resolve(family), **options)).lambda_max
+    return Task(X, y, penalty, family=family, **options).null().lambda_max
 
 
-def _null(problem: Problem) -> Null:
-    null = Null(problem)
-    if null.grid_start > 0 or (null.objective > 0 and len(problem.free) and not problem.gain.any()):
-        return null
-    if null.objective == 0:
-        cause = "y is constant, or leaves nothing to explain"
-    elif not problem.gain.any():
-        cause = "every column of X is constant or excluded"
-    else:
-        cause = "the null model's gradient is zero in every penalised column"
-    _warn(NullModelWarning(f"{cause}, so the null model is the answer at every lambda"))
-    return null
-
-
-def _start(problem: Problem, start: Solution | None) -> Start | None:
-    if start is None:
-        return None
-    if not isinstance(start, Solution):
-        raise InputError(f"start must be a Solution, such as path[k], not {type(start).__name__}")
-    d, gain = problem.design.shape[1], problem.scaling.gain
-    rows = np.atleast_2d(start.coef)
-    if len(rows) != problem.n_classes:
-        raise InputError(f"start has {len(rows)} coefficient vectors, but this fit has {problem.n_classes}")
-    coef = np.clip([checks.vector("start.coef", row, d, "column") for row in rows], *problem.limits[1:])
-    variables = np.flatnonzero(coef * gain)
-    return Start(start.lam, variables, coef.ravel()[variables] / gain[variables % d])
-
-
-def _stretches(null: Null, lambdas: Vector, tol: float, enough: float, start: Start | None) -> Iterator[Stretch]:
-    """The whole grid. At lambda = 0 every column is unpenalised, which makes it the null fit of another problem."""
-    if lambdas[-1] > 0 or null.lambda_max == 0:
-        yield from trace_any(null, lambdas, tol, enough, start)
-        return
-    problem = null.problem
-    unknowns, rows = (np.count_nonzero(problem.scaling.gain) + problem.intercept, np.count_nonzero(problem.weights))
-    if unknowns > rows:
-        raise InputError(f"lambda = 0 has no unique solution, with {unknowns:,} unknowns and {rows:,} rows")
-    unpenalised = Null(replace(problem, limits=problem.limits._replace(factor=np.zeros(problem.design.shape[1]))))
-    if len(lambdas) > 1:
-        yield from trace_any(null, lambdas[:-1], tol, enough, start)
-    yield from trace(unpenalised, lambdas[-1:], tol, enough, None)
-
-
-def _warn_if_unconverged(path: Path) -> None:
-    missed = path.lambdas[~path.converged]
+def warn_if_unconverged(lambdas: Vector, gaps: Vector, tol: float, where: str = "") -> None:
+    missed = lambdas[~(gaps <= tol)]
     if len(missed):
         shown = [f"{lam:.4g}" for lam in missed]
         named = ", ".join(shown if len(shown) <= 8 else [*shown[:6], "...", shown[-1]])
-        _warn(
+        warn(
             ConvergenceWarning(
-                f"{len(missed)} of {len(path)} lambdas stalled above tol = {path.tol:g}, "
-                f"with gaps up to {path.gap.max():.1e}: {named}"
+                f"{len(missed)} of {len(lambdas)} lambdas stalled above tol = {tol:g}{where}, "
+                f"with gaps up to {gaps.max():.1e}: {named}"
             )
         )
-
-
-def _warn(warning: Warning) -> None:
-    """Warn at the line of the user's program that called bgpath."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)

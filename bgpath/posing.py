@@ -54,6 +54,11 @@ def _gain(size: Vector, limits: Limits, standardize: bool) -> Vector:
     return gain
 
 
+def check_penalty(penalty: Any) -> None:
+    if not isinstance(penalty, Penalty):
+        raise InputError(f"penalty must be a penalty object, such as bgpath.L1(), not {penalty!r}")
+
+
 def pose(
     X: Any,
     y: Any,
@@ -70,8 +75,7 @@ def pose(
     n_threads: int | None = None,
 ) -> Problem:
     """Check everything, the cheap things before X is read."""
-    if not isinstance(penalty, Penalty):
-        raise InputError(f"penalty must be a penalty object, such as bgpath.L1(), not {penalty!r}")
+    check_penalty(penalty)
     X = X if isinstance(X, Design) else checks.matrix(X)
     n, d = X.shape
     intercept, standardize = (checks.flag("fit_intercept", fit_intercept), checks.flag("standardize", standardize))

@@ -13,6 +13,7 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null
 from bgpath.solver.problem import Problem
+from bgpath.task import Task
 
 SATURATED = 0.999  # the share of deviance at which an automatic grid ends
 
@@ -24,14 +25,17 @@ class _Part(NamedTuple):
     intercept: Matrix  # a column for each class
     gap: Vector
     explained: Vector
+    tau: Vector
     eta: Matrix  # only for a family that has a baseline
     sizes: Indices
     values: Vector  # the non-zero coefficients, lambda by lambda
     variables: Indices
 
 
-def _centre_free(problem: Problem, stretch: Stretch) -> Matrix:
+def centre_free(problem: Problem, stretch: Stretch) -> Matrix:
     """Only differences between classes matter. An unpenalised, unbounded column is made to sum to zero over them."""
+    if problem.n_classes == 1:
+        return stretch.coef
     columns, coef = problem.split(stretch.variables)[1], stretch.coef.copy()
     factor, lower, upper = problem.limits_of(columns)
     free = (columns >= 0) & ((factor == 0) | (not stretch.lambdas.any() and len(coef) > 0))
@@ -42,23 +46,25 @@ def _centre_free(problem: Problem, stretch: Stretch) -> Matrix:
 
 
 class Recorder:
-    def __init__(self, null: Null, tol: float, family: str, max_features: int | None, automatic: bool) -> None:
-        self._problem, self._objective, self._tol, self._family = null.problem, null.objective, tol, family
+    def __init__(
+        self, task: Task, null: Null, relax: float, max_features: int | None = None, automatic: bool = False
+    ) -> None:
+        self._task, self._problem, self._objective, self._relax = task, null.problem, null.objective, relax
         self._max_features = max_features
         self._parts: list[_Part] = []
         self.enough = (1 - SATURATED) * null.objective if automatic else -math.inf  # the loss that ends the path
         self.stop_reason = "grid" if null.grid_start > 0 else "null"
-        self.count = 0
+        self.count = self.added = 0  # solutions in all, and from the latest stretch
+        self.token = object()  # tells recorders apart without keeping them alive
 
     @property
     def stopped(self) -> bool:
-        return self.stop_reason in ("deviance", "max_features")
+        return self.stop_reason in ("deviance", "max_features", "no refit")
 
     def _in_user_units(self, stretch: Stretch) -> tuple[Indices, Matrix, Matrix]:
         """The variables in use, in ascending order; their coefficients; and the intercepts."""
         problem, variables = self._problem, stretch.variables
-        if problem.n_classes > 1:
-            stretch = stretch._replace(coef=_centre_free(problem, stretch))
+        stretch = stretch._replace(coef=centre_free(problem, stretch))
         used = (stretch.coef.any(axis=0) & (variables >= 0)).nonzero()[0]
         used = used[variables[used].argsort()]
         (classes, columns), scaled = problem.split(variables[used]), stretch.coef.take(used, axis=1)
@@ -93,9 +99,10 @@ class Recorder:
         gap, explained = (stretch.gap / objective, 1 - stretch.loss / objective) if objective else np.zeros((2, kept))
         eta = stretch.eta if problem.response.baseline else np.empty((kept, 0))
         nonzero = nonzero[:kept]
-        by_lambda = (field[:kept] for field in (stretch.lambdas, intercept, gap, explained, eta, nonzero.sum(axis=1)))
+        fields = stretch.lambdas, intercept, gap, explained, stretch.penalty, eta, nonzero.sum(axis=1)
+        by_lambda = (field[:kept] for field in fields)
         self._parts.append(_Part._make((*by_lambda, coef[:kept][nonzero], variables[nonzero.nonzero()[1]])))
-        self.count += kept
+        self.count, self.added = self.count + kept, kept
         return kept
 
     def latest(self) -> tuple[float, int, float]:
@@ -115,6 +122,9 @@ class Recorder:
             intercept = intercept[:, 0]
         if response.baseline:  # it takes the place of an intercept
             baseline, intercept = response.baseline(whole.eta, intercept), np.zeros(len(intercept))
+        units = None
+        if problem.penalty.ties_magnitudes:
+            units = np.divide(1, problem.gain, out=np.zeros(d), where=problem.gain > 0)
         return Path(
             lambdas=whole.lambdas,
             coef=coef,
@@ -122,9 +132,15 @@ class Recorder:
             gap=whole.gap,
             deviance_ratio=whole.explained,
             stop_reason=self.stop_reason,
-            tol=self._tol,
-            family=self._family,
+            tau=whole.tau,
+            tol=self._task.tol,
+            family=self._task.family.name,
+            relax=self._relax,
+            n_rows=self._task.n_rows,
+            null_deviance=2 * self._task.n_rows * self._objective,
+            feature_names=self._task.feature_names,
             penalty=repr(problem.penalty),
             classes=response.classes,
             baseline=baseline,
+            units=units,
         )

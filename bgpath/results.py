@@ -12,11 +12,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from bgpath import checks
+from bgpath import checks, criteria, frames
 from bgpath.archive import Storable
 from bgpath.errors import InputError
 from bgpath.families.baseline import Baseline
 from bgpath.prediction import Reals, linear_predictor, on_scale
+
+_BY_LAMBDA = ("lambdas", "intercept", "gap", "deviance_ratio", "tau")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -26,21 +28,34 @@ class _Fitted(Storable, ABC):
     tol: float
     family: str
     penalty: str
+    n_rows: float  # of positive weight; or the sum of the weights, if they are whole numbers
+    null_deviance: float
+    relax: float = 0.0  # the share of the unpenalised refit in each model
     feature_names: tuple[str, ...] | None = None
     classes: NDArray[Any] | None = None  # the sorted labels of a binomial or multinomial y
     baseline: Baseline | None = None  # of a Cox model
+    units: Reals | None = None  # where the penalty ties magnitudes: what turns each |coef| into one
 
     @abstractmethod
     def _link(self, X: Any, offset: ArrayLike | None) -> Reals:
         """The linear predictor, with an axis for the models."""
 
     def _predict(self, X: Any, offset: ArrayLike | None, scale: str) -> NDArray[Any]:
-        return on_scale(self._link(X, offset), scale, self.family, self.classes)
+        return on_scale(self._link(frames.in_order(X, self.feature_names), offset), scale, self.family, self.classes)
 
     def _survival(self, X: Any, times: ArrayLike, offset: ArrayLike | None, strata: ArrayLike | None) -> Reals:
         if self.baseline is None:
             raise InputError(f"survival curves need the cox family, not {self.family}")
-        return self.baseline.survival(self._link(X, offset), times, strata)
+        return self.baseline.survival(self._link(frames.in_order(X, self.feature_names), offset), times, strata)
+
+    def _check_names(self, d: int) -> None:
+        if self.feature_names is not None and len(self.feature_names) != d:
+            raise ValueError("it does not have one name for each column")
+
+    @property
+    def label(self) -> str:
+        """The penalty, and how far the fit is relaxed."""
+        return self.penalty + (f", relax {self.relax:g}" if self.relax else "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +67,7 @@ class Solution(_Fitted):
     intercept: Any  # a float, or one for each class
     gap: float  # a proved bound on the objective's excess, as a share of the null objective
     deviance_ratio: float
+    tau: float  # f(|w|) - f(0), as the objective has it
 
     @property
     def converged(self) -> bool:
@@ -61,6 +77,35 @@ class Solution(_Fitted):
     def support(self) -> NDArray[np.intp]:
         """The columns with a non-zero coefficient, in any class."""
         return np.flatnonzero(np.atleast_2d(self.coef).any(axis=0))
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the columns in `support`."""
+        return frames.labels(self.feature_names, self.support)
+
+    def clusters(self) -> list[Any]:
+        """The sets of penalised columns whose magnitudes are tied, as `SortedL1` ties them, the largest first.
+
+        A multinomial model has such a list for each class.
+        """
+        by_class = []
+        for sizes in np.abs(np.atleast_2d(self.coef)) * (1 if self.units is None else self.units):
+            order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
+            edges = np.flatnonzero(sizes[order[1:]] < sizes[order[:-1]] * (1 - 1e-12)) + 1
+            by_class.append([np.sort(cluster) for cluster in np.split(order, edges) if len(cluster)])
+        return by_class if self.coef.ndim == 2 else by_class[0]
+
+    def table(self) -> Any:
+        """A Polars frame of the features in use and their coefficients, with a column for each class."""
+        coef, support = np.atleast_2d(self.coef), self.support
+        titles = [f"coef_{label}" for label in np.asarray(self.classes)] if len(coef) > 1 else ["coef"]
+        by_class = dict(zip(titles, coef[:, support], strict=True))
+        return frames.table({"feature": self.selected, "column": support} | by_class)
+
+    def check(self) -> None:
+        if self.coef.dtype != np.float64 or self.coef.shape[:-1] != np.shape(self.intercept):
+            raise ValueError("its coefficients do not fit its intercept")
+        self._check_names(self.coef.shape[-1])
 
     def _link(self, X: Any, offset: ArrayLike | None) -> Reals:
         coef = tuple(sp.csr_array(row[None]) for row in np.atleast_2d(self.coef))
@@ -81,7 +126,7 @@ class Solution(_Fitted):
 
     def __repr__(self) -> str:
         return (
-            f"<Solution: {self.family}, {self.penalty}, lambda {self.lam:.4g}, "
+            f"<Solution: {self.family}, {self.label}, lambda {self.lam:.4g}, "
             f"{len(self.support):,} of {self.coef.shape[-1]:,} features, gap {self.gap:.1e}>"
         )
 
@@ -95,10 +140,12 @@ class Path(_Fitted):
     intercept: Reals  # (K,), or (K, classes)
     gap: Reals
     deviance_ratio: Reals
-    stop_reason: str  # "grid", "deviance", "max_features" or "null"
+    tau: Reals
+    stop_reason: str  # "grid", "deviance", "max_features", "no refit" or "null"
 
     @property
-    def _by_class(self) -> tuple[sp.csr_array, ...]:
+    def by_class(self) -> tuple[sp.csr_array, ...]:
+        """`coef` as a tuple, whatever the family."""
         return self.coef if isinstance(self.coef, tuple) else (self.coef,)
 
     @property
@@ -106,10 +153,21 @@ class Path(_Fitted):
         return self.gap <= self.tol
 
     @property
+    def used(self) -> sp.csr_array:
+        """Whether any class uses each feature, of shape (K, d)."""
+        first, *others = self.by_class
+        return sum(map(abs, others), abs(first)).astype(bool)
+
+    @property
     def n_nonzero(self) -> NDArray[np.int64]:
-        """The number of features that any class uses."""
-        first, *others = self._by_class
-        return np.diff(sum(map(abs, others), abs(first)).indptr).astype(np.int64)
+        return np.diff(self.used.indptr).astype(np.int64)
+
+    def head(self, count: int) -> Path:
+        """The first `count` models."""
+        cut = {name: getattr(self, name)[:count] for name in _BY_LAMBDA}
+        coef = tuple(matrix[:count] for matrix in self.by_class)
+        baseline = self.baseline and replace(self.baseline, log_steps=self.baseline.log_steps[:count])
+        return replace(self, coef=coef if len(coef) > 1 else coef[0], baseline=baseline, **cut)
 
     def __len__(self) -> int:
         return len(self.lambdas)
@@ -119,7 +177,7 @@ class Path(_Fitted):
 
     def __getitem__(self, k: int) -> Solution:
         k = range(len(self))[operator.index(k)]
-        return self._blend(np.array([k]), np.ones(1), float(self.lambdas[k]), float(self.gap[k]))
+        return self._blend(np.array([k]), np.ones(1), float(self.lambdas[k]), float(self.gap[k]), float(self.tau[k]))
 
     def at(self, lam: float) -> Solution:
         """The model at `lam`, interpolated linearly between its neighbours on the grid.
@@ -133,11 +191,11 @@ class Path(_Fitted):
         if self.lambdas[k] == lam:
             return self[k]
         share = (lam - self.lambdas[k]) / (self.lambdas[k - 1] - self.lambdas[k])
-        return self._blend(np.array([k - 1, k]), np.array([share, 1 - share]), lam, np.nan)
+        return self._blend(np.array([k - 1, k]), np.array([share, 1 - share]), lam, np.nan, np.nan)
 
-    def _blend(self, rows: NDArray[np.int64], shares: Reals, lam: float, gap: float) -> Solution:
-        coef = np.zeros((len(self._by_class), self._by_class[0].shape[1]))
-        for dense, matrix in zip(coef, self._by_class, strict=True):
+    def _blend(self, rows: NDArray[np.int64], shares: Reals, lam: float, gap: float, tau: float) -> Solution:
+        coef = np.zeros((len(self.by_class), self.by_class[0].shape[1]))
+        for dense, matrix in zip(coef, self.by_class, strict=True):
             for row, share in zip(rows, shares, strict=True):
                 entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
                 dense[matrix.indices[entries]] += share * matrix.data[entries]
@@ -146,11 +204,11 @@ class Path(_Fitted):
         if self.baseline is not None:
             common["baseline"] = replace(self.baseline, log_steps=shares[None] @ self.baseline.log_steps[rows])
         if len(coef) > 1:
-            return Solution(lam, coef, intercept, gap, ratio, **common)
-        return Solution(lam, coef[0], float(intercept), gap, ratio, **common)
+            return Solution(lam, coef, intercept, gap, ratio, tau, **common)
+        return Solution(lam, coef[0], float(intercept), gap, ratio, tau, **common)
 
     def _link(self, X: Any, offset: ArrayLike | None) -> Reals:
-        return linear_predictor(X, self._by_class, self.intercept, offset)
+        return linear_predictor(X, self.by_class, self.intercept, offset)
 
     def predict(self, X: Any, offset: ArrayLike | None = None, scale: str = "response") -> NDArray[Any]:
         """Predictions of shape (n, K), on the "response", "link" or "class" scale.
@@ -165,8 +223,31 @@ class Path(_Fitted):
         """For a Cox model, each row's probability of outliving each time, of shape (n, K, times)."""
         return self._survival(X, times, offset, strata)
 
+    def criterion(self, name: str = "bic", *, gamma: float = 1.0, sigma: float | None = None) -> Reals:
+        """The "aic", "bic" or "ebic" of each model. `gamma` is the EBIC's, and `sigma` a known Gaussian noise level."""
+        return criteria.scores(self, name, gamma, sigma)
+
+    def best(self, criterion: str = "bic", *, gamma: float = 1.0, sigma: float | None = None) -> Solution:
+        """The model with the least `criterion`, among those with at most one feature for every two rows."""
+        return self[criteria.choose(self, criterion, gamma, sigma)]
+
+    def table(self) -> Any:
+        """A Polars frame with a row for each lambda."""
+        shown = {name: getattr(self, name) for name in ("n_nonzero", "deviance_ratio", "tau", "gap", "converged")}
+        return frames.table({"lambda": self.lambdas} | shown)
+
+    def plot(self, ax: Any = None, *, labels: int = 10, against: str = "lambda", of_class: Any = None) -> Any:
+        """Draw the coefficients against "lambda", "tau" or "deviance", and return the matplotlib axes.
+
+        The `labels` features that enter first are named. A multinomial path gets axes for each class, or `of_class`.
+        """
+        from bgpath import plots
+
+        return plots.path(self, ax, labels, against, of_class)
+
     def check(self) -> None:
-        arrays = self.lambdas, self.intercept, self.gap, self.deviance_ratio, *self._by_class
+        self._check_names(self.by_class[0].shape[1])
+        arrays = *(getattr(self, name) for name in _BY_LAMBDA), *self.by_class
         if len({array.shape[:1] for array in arrays}) > 1 or any(array.dtype != np.float64 for array in arrays):
             raise ValueError("its arrays do not hold one number for each lambda")
 
@@ -175,7 +256,7 @@ class Path(_Fitted):
 
     def __repr__(self) -> str:
         return (
-            f"<Path: {self.family}, {self.penalty}, {len(self)} lambdas {self._range()}, up to "
-            f"{self.n_nonzero.max(initial=0):,} of {self._by_class[0].shape[1]:,} features, "
+            f"<Path: {self.family}, {self.label}, {len(self)} lambdas {self._range()}, up to "
+            f"{self.n_nonzero.max(initial=0):,} of {self.by_class[0].shape[1]:,} features, "
             f"worst gap {self.gap.max(initial=0):.1e}>"
         )

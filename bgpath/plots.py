@@ -1,0 +1,217 @@
+"""Pictures of results, drawn with matplotlib. Each returns its axes, and takes `ax` to draw on axes of yours."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from bgpath import checks, frames
+from bgpath.errors import InputError
+from bgpath.extras import need
+
+if TYPE_CHECKING:
+    from bgpath.penalties import Penalty
+    from bgpath.prediction import Reals
+    from bgpath.results import Path
+    from bgpath.selection.curves import CrossValidation
+    from bgpath.selection.stability import Stability
+
+SIZE = (7.0, 4.4)  # inches
+MOST_LINES, MOST_LABELS, MOST_PANELS, LONGEST_NAME = 2000, 40, 12, 28
+_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # C7 is grey, like the unnamed lines
+_METRICS = {"mse": "mean squared error", "mae": "mean absolute error", "auc": "AUC", "c_index": "C-index"}
+
+
+def _panels(count: int = 1) -> Any:
+    pyplot = need("matplotlib.pyplot", "plots", "matplotlib")
+    size = SIZE if count == 1 else (SIZE[0], 3 * count)
+    return pyplot.subplots(count, figsize=size, layout="constrained")[1]
+
+
+def _lambda_axis(ax: Any, lambdas: Reals) -> None:
+    """Falling, so that models grow from left to right."""
+    if lambdas[-1] > 0:
+        ax.set_xscale("log")
+    elif len(lambdas) > 1:
+        ax.set_xscale("symlog", linthresh=lambdas[-2])
+    if len(lambdas) > 1:
+        ax.set_xlim(lambdas[0], lambdas[-1])
+    ax.set_xlabel("lambda")
+
+
+def _count_features(ax: Any, x: Reals, counts: Any) -> None:
+    """An upper axis with the number of features, at some evenly spaced models."""
+    spread = (ax.transScale + ax.transLimits).transform(np.column_stack((x, np.ones(len(x)))))[:, 0]
+    places = np.linspace(0, 1, 9)
+    distances = np.abs(spread[:, None] - places)
+    shown = np.unique(distances.argmin(axis=0)[distances.min(axis=0) < 0.04])
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(x[shown], [f"{count:,}" for count in counts[shown]])
+    top.minorticks_off()
+    top.set_xlabel("features")
+
+
+def _apart(heights: Reals, gap: float) -> Reals:
+    """Heights from 0 to 1, in the same order, moved as little as keeps them `gap` apart."""
+    from scipy.optimize import isotonic_regression
+
+    order, steps = heights.argsort(kind="stable"), gap * np.arange(len(heights))
+    moved = np.empty(len(heights))
+    moved[order] = isotonic_regression(heights[order] - steps).x.clip(0, 1 - steps[-1]) + steps
+    return moved
+
+
+def _lines(ax: Any, x: Reals, values: sp.csr_array, named: Any, feature_names: frames.Names | None) -> None:
+    """A line for each column in use. The `named` ones are in colour, with their names in the right margin."""
+    values, marker = values.tocsc(), "o" if len(x) == 1 else ""
+    peaks = abs(values).max(axis=0).toarray().ravel()
+    peaks[named] = 0
+    others = np.argsort(-peaks, kind="stable")[: min(np.count_nonzero(peaks), MOST_LINES)]
+    if len(others):
+        ax.plot(x, values[:, others].toarray(), color="0.75", linewidth=0.6, marker=marker)
+    if not len(named):
+        return
+    lines = values[:, named].toarray()
+    colours = [_COLOURS[i % len(_COLOURS)] for i in range(len(named))]
+    for line, colour in zip(lines.T, colours, strict=True):
+        ax.plot(x, line, color=colour, linewidth=1.5, marker=marker)
+    low, high = ax.get_ylim()
+    gap = min(0.16 / (ax.get_position().height * ax.figure.get_figheight()), 1 / len(named))
+    heights = _apart((lines[-1] - low) / (high - low), gap)
+    for name, end, height, colour in zip(frames.labels(feature_names, named), lines[-1], heights, colours, strict=True):
+        name = " ".join(name.split())
+        ax.annotate(
+            name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…",
+            (x[-1], end), (1.03, height), textcoords="axes fraction", va="center", color=colour, fontsize="small",
+            arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkB": 0},
+            parse_math=False, usetex=False, annotation_clip=False,
+        )  # fmt: skip
+
+
+def _first_to_enter(coef: sp.csr_array, count: int) -> Any:
+    """Of features that enter together, those that end largest."""
+    entries = coef.tocoo()
+    columns, first = np.unique(entries.col, return_index=True)
+    return columns[np.lexsort((-np.abs(coef[[-1]].toarray()[0, columns]), entries.row[first]))[:count]]
+
+
+def path(path: Path, ax: Any = None, labels: int = 10, against: str = "lambda", of_class: Any = None) -> Any:
+    """`Path.plot`."""
+    labels = checks.count("labels", labels, 0, MOST_LABELS)
+    axes = {"lambda": path.lambdas, "tau": path.tau, "deviance": path.deviance_ratio}
+    against = checks.choice("against", against, axes)
+    if not len(path):
+        raise InputError("this path is empty, so there is nothing to plot")
+    classes = np.asarray(path.classes).tolist() if len(path.by_class) > 1 else [None]
+    if of_class is not None and of_class not in classes:
+        raise InputError(f"of_class must be a class of a multinomial path, not {of_class!r}")
+    if len(classes) > 1 and of_class is None:
+        if len(classes) > MOST_PANELS or (ax is not None and np.size(ax) != len(classes)):
+            raise InputError(
+                f"this path has {len(classes)} classes: give of_class, or as many axes up to {MOST_PANELS}"
+            )
+        panels = np.ravel(_panels(len(classes)) if ax is None else ax)
+        for panel, label in zip(panels, classes, strict=True):
+            path.plot(panel, labels=labels, against=against, of_class=label)
+        return panels
+    ax, x, coef = _panels() if ax is None else ax, axes[against], path.by_class[classes.index(of_class)]
+    if against == "lambda":
+        _lambda_axis(ax, x)
+    else:
+        ax.margins(x=0)
+        ax.set_xlabel("budget tau" if against == "tau" else "share of deviance explained")
+    ax.axhline(0, color="0.3", linewidth=0.6)
+    _lines(ax, x, coef, _first_to_enter(coef, labels), path.feature_names)
+    ax.set_ylabel("coefficient" + ("" if of_class is None else f" for {of_class}"), parse_math=False)
+    ax.autoscale_view()
+    _count_features(ax, x, np.diff(coef.indptr))
+    return ax
+
+
+def cross_validation(cv: CrossValidation, ax: Any = None) -> Any:
+    """`CrossValidation.plot`."""
+    ax, lambdas, mean, se = _panels() if ax is None else ax, cv.lambdas, cv.mean, cv.se
+    _lambda_axis(ax, np.unique(np.concatenate([each.lambdas for each in cv.candidates]))[::-1])
+    ax.fill_between(lambdas, mean - se, mean + se, color="C0", alpha=0.2, linewidth=0)
+    ax.plot(lambdas, mean, color="C0", linewidth=2, label=f"{cv.path.label}, ± one standard error", zorder=3)
+    for i, rival in enumerate(cv.rivals):
+        colour = _COLOURS[1 + i % (len(_COLOURS) - 1)]
+        ax.plot(rival.lambdas, rival.mean, color=colour, linewidth=1, label=rival.path.label if i < 8 else None)
+    for rule, style in (("min", "--"), ("1se", ":")):
+        k = cv.index(rule)
+        label = f"lambda_{rule} = {lambdas[k]:.3g}, {cv.path.n_nonzero[k]:,} features"
+        ax.axvline(lambdas[k], color="0.2", linestyle=style, linewidth=1, label=label)
+        ax.plot(lambdas[k], mean[k], "o", color="C0", zorder=3)
+    if not cv.converged.all():
+        ax.plot(lambdas[~cv.converged], mean[~cv.converged], "x", color="C3", label="not converged", zorder=4)
+    ax.set_ylabel(f"held-out {_METRICS.get(cv.metric, cv.metric)}")
+    ax.legend(fontsize="small", framealpha=0.9)
+    _count_features(ax, lambdas, cv.path.n_nonzero)
+    return ax
+
+
+def stability(result: Stability, ax: Any = None, labels: int = 10) -> Any:
+    """`Stability.plot`."""
+    labels, support = checks.count("labels", labels, 0, MOST_LABELS), result.support
+    ax, first = _panels() if ax is None else ax, max(int(np.argmax(np.diff(result.frequencies.indptr) > 0)) - 1, 0)
+    lambdas, frequencies = result.lambdas[first:], result.frequencies[first:]
+    _lambda_axis(ax, lambdas)
+    ax.set_ylim(0, 1.03)
+    named = support[np.argsort(-frequencies[:, support].sum(axis=0), kind="stable")[:labels]]
+    _lines(ax, lambdas, frequencies, named, result.feature_names)
+    ax.axhline(result.threshold, color="0.2", linestyle="--", linewidth=1)
+    ax.set_ylabel("share of subsamples that chose the feature")
+    ax.set_title(
+        f"{len(support):,} stable features, at most {result.false_selections:.2g} false ones expected",
+        fontsize="medium",
+    )
+    return ax
+
+
+def penalties(*shown: Penalty, ax: Any = None, d: int = 2, reach: float = 2.0) -> Any:
+    """Draw the shapes of penalties on a pair of axes: f(w) - f(0) along w_1, and its level set through (1, 0).
+
+    All of the `d` coordinates but the first two are zero. `reach` is the largest w_1.
+    """
+    from bgpath.posing import check_penalty
+
+    d, reach = checks.count("d", d, least=2), checks.number("reach", reach)
+    if not shown:
+        raise InputError("give one or more penalties to draw")
+    for penalty in shown:
+        check_penalty(penalty)
+        penalty.check_size(d)
+    if ax is None:
+        ax = need("matplotlib.pyplot", "plots", "matplotlib").subplots(1, 2, figsize=(9, 4.4), layout="constrained")[1]
+    if np.size(ax) != 2:
+        raise InputError("ax must be a pair of axes")
+    (profile, ball), steps, angles = ax, np.linspace(-reach, reach, 201), np.linspace(0, np.pi / 2, 46)
+    for i, penalty in enumerate(shown):
+        colour, zero = _COLOURS[i % len(_COLOURS)], _in_plane(penalty, d, 0, 0)
+        profile.plot(steps, [_in_plane(penalty, d, t, 0) - zero for t in steps], color=colour, label=repr(penalty))
+        radii = np.array([_radius(penalty, d, angle) for angle in angles])
+        x, y = radii * np.cos(angles), radii * np.sin(angles)
+        ball.plot(np.r_[x, -x[::-1], -x, x[::-1]], np.r_[y, y[::-1], -y, -y[::-1]], color=colour)
+    profile.set(xlabel="$w_1$", ylabel="$f(w) - f(0)$")
+    profile.legend(fontsize="small", loc="upper center")
+    ball.set(xlabel="$w_1$", ylabel="$w_2$", aspect="equal", title="where $f(w) = f(1, 0)$")
+    return ax
+
+
+def _in_plane(penalty: Penalty, d: int, first: float, second: float) -> float:
+    return penalty.value(np.abs(np.pad([float(first), second], (0, d - 2))))
+
+
+def _radius(penalty: Penalty, d: int, angle: float) -> float:
+    from scipy.optimize import brentq
+
+    level, far = _in_plane(penalty, d, 1, 0), 2.0
+
+    def excess(radius: float) -> float:
+        return _in_plane(penalty, d, radius * np.cos(angle), radius * np.sin(angle)) - level
+
+    while excess(far) < 0 and far < 1e6:
+        far *= 2
+    return brentq(excess, 0, far, xtol=1e-6) if excess(far) >= 0 else np.nan

@@ -1,0 +1,101 @@
+"""Relaxed fits: each solution blended with the unpenalised fit on its own support."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bgpath.errors import InputError
+from bgpath.penalties import L1
+from bgpath.recorder import centre_free
+from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.solver.driver import Stretch
+from bgpath.solver.null import Null, _refuse_divergence
+from bgpath.solver.problem import Problem
+from bgpath.solver.state import FROZEN
+from bgpath.solver.working_set import WorkingSet
+
+
+class Gauge:
+    """Evaluates the objective's parts at points that the solver did not reach by itself."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._working = WorkingSet(problem)
+        self._working.notes[FROZEN] = 1
+        self._outer = problem.penalty.outer(problem.limits.factor, problem.n_classes)
+
+    def measure(self, stretch: Stretch) -> Stretch:
+        """The stretch with the loss, penalty and linear predictor of its own coefficients."""
+        working, count = self._working, len(stretch.lambdas)
+        (loss, penalty), eta = np.empty((2, count)), np.empty((count, working.problem.response.offset.size))
+        for k, coef in enumerate(stretch.coef):
+            working.restart_from(np.empty(0))
+            working.set(stretch.variables[coef != 0], coef[coef != 0])
+            run = working.solve(np.ones(1), np.zeros(1))
+            loss[k], penalty[k], eta[k] = run.loss[0], run.penalty[0], run.eta[0]
+            if self._outer is not None:
+                penalty[k] = self._outer.rise(float(penalty[k]))
+        return stretch._replace(loss=loss, penalty=penalty, eta=eta)
+
+
+class Refits:
+    """Follows one path down, until a support has no unpenalised fit."""
+
+    def __init__(self, null: Null, tol: float) -> None:
+        self._problem, self._objective, self._tol = null.problem, null.objective, tol
+        self._gauge = Gauge(null.problem)
+        self._latest: tuple[Indices, Stretch] | None = None
+        self.ended = False
+
+    def _support(self, variables: Indices) -> Indices:
+        return np.union1d(self._problem.split(variables[variables >= 0])[1], self._problem.free)
+
+    def _refit(self, variables: Indices, coef: Vector) -> Stretch | None:
+        """The unpenalised fit on the columns of these non-zero variables, which keeps their bounds."""
+        problem, columns = self._problem, self._support(variables)
+        if self._latest is not None and np.array_equal(columns, self._latest[0]):
+            return self._latest[1]
+        if len(columns) + problem.intercept >= np.count_nonzero(problem.weights):
+            return None
+        factor = np.ones(problem.design.shape[1])
+        factor[columns] = 0
+        problem = replace(problem, penalty=L1(), limits=problem.limits._replace(factor=factor))
+        working = WorkingSet(problem)
+        working.set(variables, coef)
+        if problem.response.loss.quadratic:
+            run = working.solve(np.ones(1), np.array([self._tol]))
+        else:
+            try:
+                run = _refuse_divergence(working, self._objective)
+            except InputError:
+                return None
+            if run.gap[0] > max(self._tol, 1e-6 * self._objective):  # no dual point shows that a minimiser exists
+                return None
+        refit = Stretch.of(working.variables, run.lambdas, run, np.zeros(1, np.int64))
+        self._latest = columns, refit._replace(coef=centre_free(problem, refit))
+        return self._latest[1]
+
+    def blends(self, stretch: Stretch, shares: list[float]) -> list[Stretch]:
+        """For each share of the refit, as much of the stretch as has refits. A gap is the larger of its two fits'."""
+        problem, refits = self._problem, []
+        for coef in stretch.coef:
+            if (refit := self._refit(stretch.variables[coef != 0], coef[coef != 0])) is None:
+                self.ended = True
+                break
+            refits.append(refit)
+        stretch = stretch.head(len(refits))
+        used = stretch.coef.any(axis=0)
+        variables = np.concatenate((problem.intercepts, problem.variables(self._support(stretch.variables[used]))))
+        shrunk = _spread(centre_free(problem, stretch)[:, used], stretch.variables[used], variables)
+        free = np.reshape([_spread(refit.coef, refit.variables, variables) for refit in refits], shrunk.shape)
+        stretch = stretch._replace(variables=variables, gap=np.maximum(stretch.gap, [refit.gap[0] for refit in refits]))
+        blends = (free if share == 1 else shrunk + share * (free - shrunk) for share in shares)
+        return [self._gauge.measure(stretch._replace(coef=coef)) for coef in blends]
+
+
+def _spread(coef: Matrix, variables: Indices, among: Indices) -> Matrix:
+    """The same rows, with a column for each of `among`."""
+    out, order = np.zeros((len(coef), len(among))), among.argsort()
+    out[:, order[among.searchsorted(variables, sorter=order)]] = coef
+    return out

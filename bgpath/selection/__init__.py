@@ -1,0 +1,1 @@
+"""From a path to a model: cross-validation, stability selection, budgets and counts of features."""

@@ -1,0 +1,81 @@
+"""Fits on many subsets of the rows of one design, side by side on threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from bgpath.errors import InputError, SelectionWarning, warn
+from bgpath.runtime.jit import Vector
+from bgpath.runtime.threads import in_chunks
+from bgpath.solver.null import Null
+from bgpath.solver.problem import Problem
+from bgpath.solver.state import INTERRUPTED
+from bgpath.task import Task
+
+Result = TypeVar("Result")
+
+
+def _workers(problem: Problem, support: int) -> int:
+    """As many fits at once as take a third of X's size in float64; for an X in memory, at least two."""
+    (n, d), limit = problem.design.shape, problem.design.working_memory
+    columns = min(2 * support + max(d // 64, 400), d) * problem.n_classes
+    each = 12 * n * columns + (60 + 100 * problem.n_classes) * d
+    fitting = max(8 * n * d / 3, 128e6, 2 * each) if limit == math.inf else limit
+    return max(min(problem.threads, int(fitting // each)), 1)
+
+
+class Subsets:
+    """A subset is a vector of weights. One that cannot be fitted, such as one with a single class, is left out."""
+
+    def __init__(self, task: Task, unit: str) -> None:
+        self._task, self._unit = task, unit
+        self._notes: list[Vector] = []
+        self._abandoned = False
+        self.skipped: dict[int, str] = {}  # and why
+
+    def null(self, task: Task) -> Null:
+        """The top of a path that Ctrl-C will end, on whichever thread it runs."""
+        null = Null(task.problem)
+        self._notes.append(null.working.notes)
+        self.check()
+        return null
+
+    def check(self) -> None:
+        if self._abandoned:
+            raise KeyboardInterrupt
+
+    def map(
+        self, fit: Callable[[int, Task], Result], weights: Callable[[int], Vector], count: int, support: int
+    ) -> dict[int, Result]:
+        """`fit` for each subset's number and task, in order. `support` is the size of the largest model expected."""
+        problem, results = self._task.problem, {}
+        workers, (n, d) = min(_workers(problem, support), count), problem.design.shape
+        threads = problem.threads if n >= 2 * d else problem.threads // workers  # Gram matrices are formed in turn
+
+        def work(chunks: Iterator[slice]) -> None:
+            for number in (chunk.start for chunk in chunks):
+                self.check()
+                try:
+                    results[number] = fit(number, self._task.reweighted(weights(number), threads))
+                except InputError as error:
+                    self.skipped[number] = str(error)
+
+        try:
+            in_chunks(work, count, 1, workers)
+        except BaseException:
+            self._abandoned = True
+            for notes in self._notes:
+                notes[INTERRUPTED] = 1
+            raise
+        if not results:
+            raise InputError(f"no {self._unit} can be fitted; in the first, {self.skipped[0]}")
+        return {number: results[number] for number in sorted(results)}
+
+    def report(self, count: int) -> tuple[str, ...]:
+        """Why subsets were left out, with a warning if any was."""
+        reasons = tuple(f"{self._unit} {number}: {self.skipped[number]}" for number in sorted(self.skipped))
+        if reasons:
+            warn(SelectionWarning(f"{len(reasons)} of {count} {self._unit}s had to be left out, such as {reasons[0]}"))
+        return reasons

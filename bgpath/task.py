@@ -1,0 +1,62 @@
+"""A user's whole request, checked once, so that it can be solved at any lambdas or posed again on some rows."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bgpath import checks, families, frames
+from bgpath.errors import NullModelWarning, warn
+from bgpath.families.base import Family
+from bgpath.families.labels import as_labels
+from bgpath.penalties import Penalty
+from bgpath.posing import pose
+from bgpath.runtime.jit import Vector
+from bgpath.solver.null import Null
+
+
+class Task:
+    """`options` are those of `pose`."""
+
+    def __init__(
+        self, X: Any, y: Any, penalty: Penalty, *, family: str | Family = "gaussian", tol: float = 1e-7, **options: Any
+    ) -> None:
+        self.y, self.options = y, options
+        self.family, self.tol = families.resolve(family), checks.number("tol", tol, 0, 1)
+        self.feature_names = frames.names(X)
+        self.problem = pose(X, y, penalty, self.family, **options)
+        # Whole weights count rows. The scale of any others means nothing.
+        self.n_rows = float(np.count_nonzero(self.problem.weights))
+        if options.get("sample_weight") is not None:
+            given = checks.vector("sample_weight", options["sample_weight"])
+            self.n_rows = self.n_rows if (given % 1).any() or given.max() > 2**53 else float(given.sum())
+
+    def null(self) -> Null:
+        """The top of a new path, with a warning if there is nothing below it."""
+        problem, null = self.problem, Null(self.problem)
+        if null.grid_start > 0 or (null.objective > 0 and len(problem.free) and not problem.gain.any()):
+            return null
+        if null.objective == 0:
+            cause = "y is constant, or leaves nothing to explain"
+        elif not problem.gain.any():
+            cause = "every column of X is constant or excluded"
+        else:
+            cause = "the null model's gradient is zero in every penalised column"
+        warn(NullModelWarning(f"{cause}, so the null model is the answer at every lambda"))
+        return null
+
+    def with_penalty(self, penalty: Penalty) -> Task:
+        other = copy.copy(self)
+        other.problem = replace(self.problem, penalty=penalty)
+        return other
+
+    def reweighted(self, weights: Vector, threads: int) -> Task:
+        """The same design under other weights, with scales of its own. It may be left with fewer classes."""
+        problem, options = self.problem, self.options | {"sample_weight": weights, "n_threads": threads}
+        if problem.n_classes > 1 and options.get("offset") is not None:
+            present = np.isin(np.asarray(problem.response.classes), as_labels("y", self.y, len(weights))[weights > 0])
+            options["offset"] = np.asarray(options["offset"])[:, present]
+        return Task(problem.design, self.y, problem.penalty, family=self.family, tol=self.tol, **options)

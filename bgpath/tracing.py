@@ -1,0 +1,92 @@
+"""From a task and its lambdas to paths. Nothing here warns, so any thread may call it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bgpath import checks
+from bgpath.errors import InputError
+from bgpath.recorder import Recorder
+from bgpath.relaxing import Gauge, Refits
+from bgpath.results import Path, Solution
+from bgpath.runtime.jit import Vector
+from bgpath.solver.compress import trace_any
+from bgpath.solver.driver import Start, Stretch, trace
+from bgpath.solver.null import Null
+from bgpath.solver.problem import Problem
+from bgpath.task import Task
+
+
+def trace_paths(
+    task: Task,
+    null: Null,
+    lambdas: Vector,
+    *,
+    relax: Sequence[float] = (0.0,),
+    max_features: int | None = None,
+    automatic: bool = False,
+    start: Solution | None = None,
+    tol: float | None = None,
+    watch: Callable[[Recorder], bool | None] = lambda recorder: None,
+) -> list[Path]:
+    """A path for each share in `relax`. This uses `null` up.
+
+    `tol` may aim below the task's. `watch` sees the first path as it grows, and ends them all by returning True.
+    """
+    goal = 0.99 * (tol or task.tol) * null.objective  # with room for rounding on the way back to a share
+    plain = Recorder(task, null, 0.0, max_features, automatic)
+    relaxed = {share: Recorder(task, null, share) for share in relax if share}
+    recorders, refits = [relaxed.get(share, plain) for share in relax], Refits(null, goal) if relaxed else None
+    for stretch in _stretches(null, lambdas, goal, plain.enough, _start(null.problem, start)):
+        stretch = stretch.head(plain.add(stretch))
+        if refits is not None and not refits.ended:
+            for recorder, blend in zip(relaxed.values(), refits.blends(stretch, list(relaxed)), strict=True):
+                recorder.add(blend)
+                recorder.stop_reason = "no refit" if refits.ended else plain.stop_reason
+        if watch(recorders[0]) or all(recorder.stopped for recorder in recorders) or plain.stopped:
+            break
+    return [recorder.path() for recorder in recorders]
+
+
+def only_model(path: Path) -> Solution:
+    """The model of a path that was asked for one lambda."""
+    if not len(path):
+        raise InputError(
+            "this model cannot be relaxed: its features are as many as the rows, or predict some rows perfectly, "
+            "so they have no unpenalised fit; choose a sparser one"
+        )
+    return path[0]
+
+
+def _start(problem: Problem, start: Solution | None) -> Start | None:
+    if start is None:
+        return None
+    if not isinstance(start, Solution):
+        raise InputError(f"start must be a Solution, such as path[k], not {type(start).__name__}")
+    d, gain = problem.design.shape[1], problem.scaling.gain
+    rows = np.atleast_2d(start.coef)
+    if len(rows) != problem.n_classes:
+        raise InputError(f"start has {len(rows)} coefficient vectors, but this fit has {problem.n_classes}")
+    coef = np.clip([checks.vector("start.coef", row, d, "column") for row in rows], *problem.limits[1:])
+    variables = np.flatnonzero(coef * gain)
+    return Start(start.lam, variables, coef.ravel()[variables] / gain[variables % d])
+
+
+def _stretches(null: Null, lambdas: Vector, tol: float, enough: float, start: Start | None) -> Iterator[Stretch]:
+    """The whole grid. At lambda = 0 every column is unpenalised, which makes it the null fit of another problem."""
+    if lambdas[-1] > 0 or null.lambda_max == 0:
+        yield from trace_any(null, lambdas, tol, enough, start)
+        return
+    problem = null.problem
+    unknowns, rows = (np.count_nonzero(problem.scaling.gain) + problem.intercept, np.count_nonzero(problem.weights))
+    if unknowns > rows:
+        raise InputError(f"lambda = 0 has no unique solution, with {unknowns:,} unknowns and {rows:,} rows")
+    unpenalised = Null(replace(problem, limits=problem.limits._replace(factor=np.zeros(problem.design.shape[1]))))
+    if len(lambdas) > 1:
+        yield from trace_any(null, lambdas[:-1], tol, enough, start)
+    last = next(trace(unpenalised, lambdas[-1:], tol, enough, None))
+    del unpenalised  # its copy of the columns
+    yield Gauge(problem).measure(last)
