@@ -12,11 +12,15 @@ import bgpath as bg
 from tests.catalogue import regression
 
 
+def _plain(value):
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value.toarray() if sp.issparse(value) else value
+
+
 def assert_equal_fields(result, expected):
     assert type(result) is type(expected)
-    for field in dataclasses.fields(expected):
-        values = (getattr(side, field.name) for side in (result, expected))
-        np.testing.assert_equal(*(value.toarray() if sp.issparse(value) else value for value in values))
+    np.testing.assert_equal(_plain(result), _plain(expected))
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +41,16 @@ def test_results_come_back_exactly(path, tmp_path):
         result.save(tmp_path / "result")
         assert_equal_fields(bg.load(tmp_path / "result"), result)
     assert os.listdir(tmp_path) == ["result"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox"])
+def test_labels_and_baselines_come_back(family, tmp_path):
+    (X, y), names = regression(30, 4, family=family), np.array(["über", "a b", "c"], object)
+    y = names[y] if "nomial" in family else y
+    path = bg.fit_path(X, y, family=bg.Cox(strata=names[np.arange(30) % 3]) if family == "cox" else family, n_lambdas=4)
+    for result in (path, path[1]):
+        result.save(tmp_path / "result")
+        assert_equal_fields(bg.load(tmp_path / "result"), result)
 
 
 def test_numpy_alone_can_read_it(path, file):

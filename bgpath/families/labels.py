@@ -14,7 +14,10 @@ from bgpath.runtime.jit import Flags, Indices
 
 def as_labels(name: str, value: Any, n: int, unit: str = "row") -> NDArray[Any]:
     """A plain array of numbers or of text, with one label for each `unit` of X and none missing."""
-    labels = np.asarray(value)
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has a masked entry at {unit} {np.nonzero(np.ma.getmaskarray(value))[0][0]}")
+    # Left to choose a list's dtype, NumPy would turn a NaN among text into the label "nan".
+    labels = np.asarray(value, object if isinstance(value, list | tuple) else None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.shape != (n,):

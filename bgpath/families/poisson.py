@@ -51,8 +51,10 @@ class Poisson(Family):
         if intercept:
             top = eta[counted].max()
             shift = math.log(mean / (weights[counted] * np.exp(eta[counted] - top)).sum()) - top
-        checks.require("offset", eta, ~counted | (eta + shift < 250), "a logarithm, such as log(exposure)")
-        data = pad_rows(counts, np.log(np.where(counts > 0, counts, 1)), weights)
+        logs = np.log(np.where(counts > 0, counts, 1))
+        plausible = (eta + shift < 250) & ((counts == 0) | (eta + shift - logs > -250))
+        checks.require("offset", eta, ~counted | plausible, "a logarithm, such as log(exposure)")
+        data = pad_rows(counts, logs, weights)
         return Response(make_loss(data, _evaluate, resolution=1e-26 * mean), pad_rows(eta + shift), np.array([shift]))
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
