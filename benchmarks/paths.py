@@ -1,4 +1,4 @@
-"""Whole paths: by workload, by penalty, by storage, and from a fresh process."""
+"""Whole paths: by workload, penalty, family and storage, and from a fresh process."""
 
 import tracemalloc
 
@@ -25,10 +25,10 @@ class _Fit:
 
     number, repeat, rounds, warmup_time = 1, (3, 15, 5.0), 1, 0
 
-    def time_path(self, _):
+    def time_path(self, *_):
         self.fit()
 
-    def track_extra_memory(self, _):
+    def track_extra_memory(self, *_):
         """The peak beyond the data. Kernels never allocate, so Python's own accounts are complete."""
         tracemalloc.start()
         self.fit()
@@ -48,13 +48,19 @@ class Workloads(_Fit):
 
 
 _PENALTIES = {
-    "L1": (),
-    "WeightedL1": (np.linspace(0.5, 2, 50_000),),
-    "ElasticNet": (0.5,),
-    "Logistic": (2,),
-    "Hyperbolic": (2, 0.5),
-    "Arctan": (0.7, 2),
-    "LogCosh": (0.7, 2),
+    "L1": lambda d: bg.L1(),
+    "WeightedL1": lambda d: bg.WeightedL1(np.linspace(0.5, 2, d)),
+    "ElasticNet": lambda d: bg.ElasticNet(0.5),
+    "Logistic": lambda d: bg.Logistic(2),
+    "Hyperbolic": lambda d: bg.Hyperbolic(2, 0.5),
+    "Arctan": lambda d: bg.Arctan(0.7, 2),
+    "LogCosh": lambda d: bg.LogCosh(0.7, 2),
+    "Separable": lambda d: bg.Separable(lambda t: (1 + t) ** 1.5, lambda t: 1.5 * (1 + t) ** 0.5),
+    "L1PlusLp": lambda d: bg.L1PlusLp(1),
+    "SortedL1": lambda d: bg.SortedL1.bh(d),
+    "MaxLinear": lambda d: bg.MaxLinear(np.random.default_rng(0).uniform(0.5, 2, (5, d))),
+    "SparseGroup": lambda d: bg.SparseGroup(np.arange(d) // 5, 0.5),
+    "Composed": lambda d: bg.Composed.power(bg.L1(), 2),
 }
 
 
@@ -64,8 +70,20 @@ class Penalties(_Fit):
     def setup(self, name):
         rng = np.random.default_rng(0)
         X = gaussian_design(rng, 500, 50_000, ar=0.7)
-        y, penalty = response(rng, X, 30), getattr(bg, name)(*_PENALTIES[name])
+        y, penalty = response(rng, X, 30), _PENALTIES[name](50_000)
         self.fit = lambda: bg.fit_path(X, y, penalty)
+        self.fit()
+
+
+class Families(_Fit):
+    params = ["gaussian", "binomial", "poisson", "multinomial", "cox"], ["L1", "Logistic", "SparseGroup", "SortedL1"]
+    param_names = "family", "penalty"
+
+    def setup(self, family, name):
+        rng = np.random.default_rng(0)
+        X = gaussian_design(rng, 200, 10_000, ar=0.5)
+        y, penalty = response(rng, X, 10, family), _PENALTIES[name](10_000)
+        self.fit = lambda: bg.fit_path(X, y, penalty, family=family, lambda_min_ratio=0.05)
         self.fit()
 
 

@@ -41,6 +41,7 @@ def _arguments():
     add("--size", type=float, default=1, help="shrink the simulated data by this factor, for a quick trial")
     add("--family", default="gaussian", help="for .npz files, which hold y and either X or the arrays of a CSC matrix")
     add("--ratio", type=float, default=0.01, help="for .npz files: the last lambda over the first")
+    add("--slope", action="store_true", help="for .npz files: sorted L1, with Benjamini-Hochberg weights")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in WORKLOADS and not Path(name).is_file()]:
         parser.error(f"neither a workload nor a file: {', '.join(unknown)}")
@@ -52,7 +53,7 @@ def _problem(name, options):
         return name, WORKLOADS[name](options.seed, options.size)
     held = read_npz(name)
     X = held["X"] if "X" in held else sp.csc_matrix((held["data"], held["indices"], held["indptr"]), held["shape"])
-    return Path(name).stem, pose(X, held["y"], options.family, options.ratio)
+    return Path(name).stem + "-slope" * options.slope, pose(X, held["y"], options.family, options.ratio, options.slope)
 
 
 def _accurate_run(name, problem, folder, best, first_tol, to_beat, options):

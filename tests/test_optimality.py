@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from sklearn.linear_model import ElasticNet, lasso_path
 
 import bgpath as bg
-from tests.catalogue import example_options, example_penalty, regression
+from tests.catalogue import PENALTIES, example_options, example_penalty, regression
 from tests.formulas import formula
 from tests.oracles import Oracle, certified_path
 
@@ -55,7 +55,7 @@ def test_the_weighted_elastic_net_matches_scikit_learn(wide):
 
 
 @pytest.mark.parametrize("options", ["no intercept", "everything"])
-@pytest.mark.parametrize("name", ["L1", "WeightedL1", "ElasticNet", "Logistic", "Hyperbolic"])
+@pytest.mark.parametrize("name", sorted(set(PENALTIES) - {"Arctan", "LogCosh", "Separable", "Composed"}))
 def test_objectives_match_cvxpy(name, options):
     (X, y), penalty, options = regression(20, 30), example_penalty(name, 30), example_options(options, 20, 30)
     oracle = Oracle(X, y, penalty, **options)

@@ -1,0 +1,18 @@
+"""A slice of scripts/campaign.py."""
+
+import dataclasses
+
+import bgpath as bg
+from scripts.campaign import draw, verdict
+
+
+def test_it_notices_a_false_certificate(monkeypatch):
+    case = next(case for case in map(draw, range(300)) if case.label.startswith("gaussian L1 30 x"))
+    fit_path = bg.fit_path
+
+    def mislabelled(*arguments, **options):
+        path = fit_path(*arguments, **options)
+        return dataclasses.replace(path, lambdas=1.001 * path.lambdas)
+
+    monkeypatch.setattr(bg, "fit_path", mislabelled)
+    assert verdict(case).startswith("false certificate")
