@@ -5,7 +5,8 @@ tolerance that leaves it within 1e-4 of the optimum. bgpath must show a gap of 1
 coefficients. Both are shares of the null objective.
 
 Results gather in OUT.json, OUT.md and OUT.svg. For a workload already in OUT.json, only the peer that won is timed
-again. It needs the `bench` extra, a POSIX system and an otherwise idle machine.
+again. An .npz workload holds X, or the arrays of a CSC matrix, and y; for Cox, y is the columns time and event, or
+the times beside an array `status`. It needs the `bench` extra, a POSIX system and an otherwise idle machine.
 """
 
 import argparse
@@ -39,7 +40,7 @@ def _arguments():
     add("--limit", type=float, default=300, help="seconds for one path (default: %(default)s)")
     add("--seed", type=int, default=0, help="another draw of the simulated data")
     add("--size", type=float, default=1, help="shrink the simulated data by this factor, for a quick trial")
-    add("--family", default="gaussian", help="for .npz files, which hold y and either X or the arrays of a CSC matrix")
+    add("--family", default="gaussian", help="for .npz files (default: %(default)s)")
     add("--ratio", type=float, default=0.01, help="for .npz files: the last lambda over the first")
     add("--slope", action="store_true", help="for .npz files: sorted L1, with Benjamini-Hochberg weights")
     options = parser.parse_args()
@@ -53,7 +54,8 @@ def _problem(name, options):
         return name, WORKLOADS[name](options.seed, options.size)
     held = read_npz(name)
     X = held["X"] if "X" in held else sp.csc_matrix((held["data"], held["indices"], held["indptr"]), held["shape"])
-    return Path(name).stem + "-slope" * options.slope, pose(X, held["y"], options.family, options.ratio, options.slope)
+    y = np.column_stack((held["y"], held["status"])) if options.family == "cox" and "status" in held else held["y"]
+    return Path(name).stem + "-slope" * options.slope, pose(X, y, options.family, options.ratio, options.slope)
 
 
 def _accurate_run(name, problem, folder, best, first_tol, to_beat, options):

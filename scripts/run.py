@@ -64,7 +64,7 @@ def main(arguments):
         install("dev")
         python("pytest", *arguments[1:], cwd=ROOT)
     else:
-        install()
+        install("plot")
         python("bgpath", *arguments)
 
 
