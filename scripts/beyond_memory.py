@@ -1,6 +1,6 @@
 """Fit files on disk under a memory limit, and report the time, the passes over the file and the peak memory.
 
-Files are generated in FOLDER, where they are left for the next run: 8 GB for each .npy, 1 GB for the PLINK set.
+Files are generated in FOLDER, where they are left for the next run: 8 GB for each .npy, 1 GB for each PLINK set.
 """
 
 import argparse
@@ -17,6 +17,7 @@ WRITERS = {
     "C.npy": lambda file: on_disk.write_npy(file, 10_000, 100_000, "C", 300),
     "F.npy": lambda file: on_disk.write_npy(file, 10_000, 100_000, "F", 300),
     "set.bed": lambda file: on_disk.write_plink(file, 20_000, 200_000, 300),
+    "biobank.bed": lambda file: on_disk.write_plink(file, 500_000, 8000, 300),  # a biobank's rows, few of its columns
 }
 
 
