@@ -22,7 +22,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_choice(parser: argparse.ArgumentParser) -> None:
     section = parser.add_argument_group("which model (by default 1se after cv, and every step after fit)")
     add = section.add_mutually_exclusive_group().add_argument
-    add("--best", type=str.lower, choices=("min", "1se"), help="the lambda that cross-validation chose")
+    add("--best", type=str.lower, choices=("min", "1se", "aic", "bic", "ebic"), help="min and 1se need cv")
     add("--step", type=int, metavar="N", help="counted from 0, or from -1 at the end")
     add("--lam", "--lambda", type=float, metavar="X", help="interpolated between steps")
     add("--features", type=whole(0), metavar="N", help="the last step before the path has more")
@@ -38,10 +38,12 @@ def choose(model: Model, options: argparse.Namespace) -> Solution | None:
         return path
     if not asked:
         return model.result.best("1se") if validated else None
-    if options.best is not None:
+    if options.best in ("min", "1se"):
         if not validated:
-            raise InputError("--best needs a model from cv; choose from a path by --step, --lambda or --features")
+            raise InputError(f"--best {options.best} needs a model from cv; a path alone has aic, bic and ebic")
         return model.result.best(options.best)
+    if options.best is not None:
+        return path.best(options.best)
     if options.lam is not None:
         return path.at(options.lam)
     if options.features is not None:

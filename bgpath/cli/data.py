@@ -112,7 +112,11 @@ class Data(Samples):
 
     @cached_property
     def design(self) -> Design:
-        return bgpath.prepare(self.features.matrix, self._settings.memory_limit, n_threads=self._settings.threads)
+        design: Any = bgpath.prepare(
+            self.features.matrix, self._settings.memory_limit, n_threads=self._settings.threads
+        )
+        design.feature_names = self.features.names
+        return design
 
     def response(self, settings: Settings) -> Array:
         name = self.target(settings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from bgpath.grid import Grid
 from bgpath.readers.coding import Coding
 from bgpath.readers.matching import per_feature
 from bgpath.readers.table import Array, folded, is_missing, note
+from bgpath.selection.metrics import METRICS
 
 _UNLISTED = {"penalty_factor": 1.0, "lower": -np.inf, "upper": np.inf}
 
@@ -31,11 +31,21 @@ def _given(settings: Settings, group: str) -> dict[str, Any]:
 def check(settings: Settings) -> None:
     """Refuse what is wrong whatever the data hold."""
     single, grid = _given(settings, SINGLE), _given(settings, GRID)
-    if len(single) > 1 or (single and grid):
-        first, second, *_ = (name.replace("_", "-") for name in (*single, *grid))
+    goals = [name for name in single if name in ("lam", "tau", "k")]
+    if len(goals) > 1 or (goals and grid):
+        first, second, *_ = (name.replace("_", "-") for name in (*goals, *grid))
         raise InputError(f"--{first} and --{second} cannot be combined")
+    if len(single) > len(goals) and settings.lam != "theory":
+        raise InputError("--sigma and --gamma go with --lambda theory")
     for name, value in single.items():
-        checks.number(name, value, closed=True)
+        if value != "theory":
+            checks.number(name, value, closed=True)
+    if settings.relax != "auto":
+        checks.share("relax", settings.relax)
+    elif settings.command != "cv":
+        raise InputError("--relax auto needs cv to choose; give fit a share from 0 to 1")
+    if settings.metric not in (None, *METRICS[settings.family]):
+        raise InputError(f"--metric for the {settings.family} family is one of {', '.join(METRICS[settings.family])}")
     for name in ("event", "strata", "ties"):
         if getattr(settings, name) is not None and settings.family != "cox":
             raise InputError(f"--{name} is for --family cox")
@@ -93,19 +103,30 @@ class Job:
         weights = columns.get("weights")
         if not self.kept.all():
             weights = self.kept * checks.vector("weights", self.kept if weights is None else weights)
-        self._columns, self._arguments = columns, (y, parse_penalty(settings.penalty, d, features, settings.folder))
-        self._options = _given(settings, GRID) | _given(settings, SINGLE)
-        self._options |= {"family": family, "sample_weight": weights, "offset": columns.get("offset")}
-        self._options |= {"fit_intercept": settings.intercept, "standardize": settings.standardize}
-        self._options |= {"tol": settings.tol, "n_threads": settings.threads}
+        self._columns, self.y = columns, y
+        self.penalties = [
+            parse_penalty(name, d, features, settings.folder) for name in (settings.penalty, *settings.rival)
+        ]
+        self.options = _given(settings, GRID) | _given(settings, SINGLE)
+        self.options |= {"family": family, "sample_weight": weights, "offset": columns.get("offset")}
+        self.options |= {"fit_intercept": settings.intercept, "standardize": settings.standardize}
+        self.options |= {"tol": settings.tol, "n_threads": settings.threads}
         for name, default in _UNLISTED.items():
             value = getattr(settings, name)
-            self._options[name] = per_feature(value, d, features, default=default) if isinstance(value, Path) else value
+            self.options[name] = per_feature(value, d, features, default=default) if isinstance(value, Path) else value
 
     def _result(self) -> Any:
-        settings, names = self.settings, self.data.features.names
-        solve = bgpath.fit if _given(settings, SINGLE) else bgpath.fit_path
-        return replace(solve(self.data.design, *self._arguments, **self._options), feature_names=names)
+        s, columns, design = self.settings, self._columns, self.data.design
+        if s.command == "fit":
+            solve: Any = bgpath.fit if _given(s, SINGLE) else bgpath.fit_path
+            return solve(design, self.y, self.penalties[0], relax=s.relax, **self.options)
+        folds: dict[str, Any] = {
+            "folds": columns.get("fold_column", s.folds or 10),
+            "groups": columns.get("group_column"),
+        }
+        folds |= {"stratify": s.stratify, "seed": s.seed, "metric": s.metric or "deviance"}
+        folds |= {"relax": s.relax == "auto" or s.relax, "keep_predictions": s.keep_predictions}
+        return bgpath.cross_validate(design, self.y, self.penalties, **folds, **self.options)
 
     def run(self) -> Model:
         settings, result = self.settings, self._result()

@@ -28,14 +28,10 @@ def fitted_part(result: Any) -> Any:
     return getattr(result, "path", result)
 
 
-def _by_class(fitted: Any) -> tuple[Any, ...]:
-    return fitted.coef if isinstance(fitted.coef, tuple) else (fitted.coef,)
-
-
 def used_features(result: Any) -> Array:
     if isinstance(fitted := fitted_part(result), Solution):
         return fitted.support
-    return np.unique(np.concatenate([coef.indices for coef in _by_class(fitted)]))
+    return np.unique(fitted.used.indices)
 
 
 def read_recipe(file: Path) -> dict[str, Any]:
@@ -56,7 +52,7 @@ class Model:
 
     @property
     def converged(self) -> bool:
-        return bool(np.all(self.fitted.converged) and np.all(getattr(self.result, "converged", True)))
+        return bool(np.all(self.result.converged))
 
     def name(self, feature: int) -> str:
         return str(feature) if self.fitted.feature_names is None else self.fitted.feature_names[feature]
@@ -72,9 +68,10 @@ class Model:
     @classmethod
     def load(cls, file: Path) -> Model:
         result = bgpath.load(file)
-        if not isinstance(fitted := fitted_part(result), bgpath.Path | Solution):
+        fitted = fitted_part(result)
+        if not isinstance(result, bgpath.Path | Solution | bgpath.CrossValidation):
             raise InputError(f"{file} holds a {type(result).__name__}, not a model; open it with bgpath.load")
-        d, used = _by_class(fitted)[0].shape[-1], used_features(result)
+        d, used = (fitted.coef if isinstance(fitted, Solution) else fitted.used).shape[-1], used_features(result)
         try:
             if not (recipe := read_recipe(file)):
                 return cls(result, Coding.plain(d, fitted.feature_names, used), {})

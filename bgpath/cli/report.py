@@ -45,7 +45,7 @@ def coefficient_rows(model: Model, chosen: Solution | None) -> Iterator[tuple[An
 def _about(model: Model) -> dict[str, Any]:
     fitted, facts = model.fitted, model.facts
     about: dict[str, Any] = {name: facts[name] for name in ("data", "target", "rows") if name in facts}
-    about |= {"columns": model.coding.features, "family": fitted.family, "penalty": fitted.penalty, "tol": fitted.tol}
+    about |= {"columns": model.coding.features, "family": fitted.family, "penalty": fitted.label, "tol": fitted.tol}
     return about | ({} if fitted.classes is None else {"classes": fitted.classes.tolist()})
 
 
@@ -55,7 +55,10 @@ def _as_json(model: Model, chosen: Solution | None) -> dict[str, Any]:
         names = "lambdas", "n_nonzero", "deviance_ratio", "gap", "converged", "stop_reason"
         out |= {name: getattr(path, name) for name in names}
     if model.result is not path:
-        out |= {name: getattr(model.result, name) for name in ("measure", "mean", "se", "lambda_min", "lambda_1se")}
+        out |= {
+            name: getattr(model.result, name)
+            for name in ("converged", "skipped", "metric", "mean", "se", "lambda_min", "lambda_1se")
+        }
     if chosen is not None:
         out["model"] = {name: getattr(chosen, name) for name in ("lam", "deviance_ratio", "gap", "converged")}
         out["model"]["coefficients"] = [
@@ -66,11 +69,11 @@ def _as_json(model: Model, chosen: Solution | None) -> dict[str, Any]:
 
 def _print_steps(model: Model, everything: bool) -> None:
     path, cv = model.fitted, model.result
-    marks: dict[int, list[str]] = {int(k): ["not converged"] for k in np.flatnonzero(~path.converged)[:3]}
+    marks: dict[int, list[str]] = {int(k): ["not converged"] for k in np.flatnonzero(~cv.converged)[:3]}
     for rule in ("min", "1se") if cv is not path else ():
-        marks.setdefault(int(np.argmin(np.abs(path.lambdas - getattr(cv, f"lambda_{rule}")))), []).append(rule)
+        marks.setdefault(cv.index(rule), []).append(rule)
     spaced = np.linspace(0, len(path) - 1, len(path) if everything else min(_STEPS_SHOWN, len(path))).round()
-    header = ["step", "lambda", "features", "explained", "gap", *([cv.measure, "se"] if cv is not path else []), ""]
+    header = ["step", "lambda", "features", "explained", "gap", *([cv.metric, "se"] if cv is not path else []), ""]
     sizes, rows = path.n_nonzero, []
     for k in sorted({*spaced.astype(int).tolist(), *marks}):
         scores = [f"{cv.mean[k]:.4g}", f"{cv.se[k]:.2g}"] if cv is not path else []
@@ -78,7 +81,20 @@ def _print_steps(model: Model, everything: bool) -> None:
         rows.append([k, *fit, *scores, ", ".join(marks.get(k, ()))])
     print_table(header, rows, left=[""])
     ending = _ENDINGS.get(path.stop_reason, "")
-    print(f"\n{path.converged.sum()} of {len(path)} lambdas converged to a gap of {path.tol:g}{ending}")
+    print(f"\n{cv.converged.sum()} of {len(path)} lambdas converged to a gap of {path.tol:g}{ending}")
+    if cv is not path:
+        _print_folds(cv)
+
+
+def _print_folds(cv: Any) -> None:
+    for reason in cv.skipped:
+        print(printable(f"left out {reason}"))
+    if 0 < cv.index("min") == len(cv.path) - 1:
+        print("The best score is at the last lambda, so a smaller one may do better")
+    if cv.rivals:
+        print()
+        rows = [(each.path.label, f"{each.mean[each.index('min')]:.4g}") for each in cv.candidates]
+        print_table(["candidate", f"best {cv.metric}"], rows, left=["candidate"])
 
 
 def _print_solution(model: Model, solution: Solution, everything: bool) -> None:

@@ -60,6 +60,13 @@ def _number_or_file(text: str) -> float | Path:
         return Path(text)
 
 
+def _number_or(word: str) -> Callable[[str], float | str]:
+    def number(text: str) -> float | str:
+        return word if _word(text) == word else float(text)
+
+    return number
+
+
 def numbers(text: str) -> list[float]:
     try:
         return [float(item) for item in text.split(",")]
@@ -75,7 +82,7 @@ def _option(group: str, text: str, default: Any = None, **how: Any) -> Any:
 
 
 def _choice(group: str, text: str, choices: str, default: str | None = None) -> Any:
-    return _option(group, text, default, type=_word, choices=choices.split())
+    return _option(group, text, default, type=lambda text: _word(text).replace("-", "_"), choices=choices.split())
 
 
 def _column(group: str, text: str) -> Any:
@@ -131,6 +138,13 @@ class Settings:
     upper: float | Path | None = _by_feature("a bound of at least 0")
     intercept: bool = _switch(MODEL, "fit an intercept (the default)", True)
     standardize: bool = _switch(MODEL, "penalise standardised coefficients (the default)", True)
+    relax: float | str = _option(
+        MODEL,
+        "the share of an unpenalised refit to blend in; cv can choose",
+        0,
+        type=_number_or("auto"),
+        metavar="X|auto",
+    )
     tol: float = _option(MODEL, "the duality gap to prove, as a share of the null objective", 1e-7, type=float)
 
     lambdas: list[float] | None = _option(GRID, "solve exactly these", type=numbers, metavar="X,X,...")
@@ -138,14 +152,21 @@ class Settings:
     lambda_min_ratio: float | None = _option(GRID, "last over first (default: 0.01, or 1e-4)", type=float, metavar="X")
     max_features: int | None = _option(GRID, "end the path before it has more", type=whole(0), metavar="N")
 
-    lam: float | None = _option(SINGLE, "the model at this lambda", type=float, metavar="X")
+    lam: float | str | None = _option(SINGLE, "the model at this lambda", type=_number_or("theory"), metavar="X|theory")
     tau: float | None = _option(SINGLE, "the best model whose penalty is within this budget", type=float, metavar="X")
     k: int | None = _option(SINGLE, "the model with this many features", type=whole(0), metavar="N")
+    sigma: float | None = _option(SINGLE, "for theory: the noise level; by default, estimated", type=float, metavar="X")
+    gamma: float | None = _option(SINGLE, "for theory: as in the bounds command", type=float, metavar="X")
 
     folds: int | None = _option(FOLDS, "how many (default: 10)", type=whole(2), metavar="N")
     fold_column: str | None = _column(FOLDS, "each row's fold")
     group_column: str | None = _column(FOLDS, "rows with the same label stay in one fold")
-    measure: str | None = _option(FOLDS, "deviance (the default), mse, mae, class, auc or c-index", type=_word)
+    metric: str | None = _choice(FOLDS, "by default deviance", "deviance mse mae misclassification auc c_index")
+    stratify: bool = _switch(FOLDS, "share out classes and events evenly (the default)", True)
+    rival: tuple[str, ...] = _option(
+        FOLDS, "compare this penalty too; may be repeated", (), action="append", metavar="PENALTY"
+    )
+    keep_predictions: bool = _option(FOLDS, "save the out-of-fold predictions too", False, action="store_true")
     seed: int = _option(FOLDS, "for drawing the folds", 0, type=whole(0), metavar="N")
 
     threads: int | None = _option(RUNNING, "by default every core", type=whole(1), metavar="N")
@@ -155,7 +176,7 @@ class Settings:
     def parsed(cls, options: argparse.Namespace, **more: Any) -> Settings:
         known = {field.name for field in dataclasses.fields(cls)}
         given = {name: value for name, value in vars(options).items() if name in known and value is not None}
-        given |= {name: tuple(given.get(name, ())) for name in ("drop", "categorical")}
+        given |= {name: tuple(given.get(name, ())) for name in ("drop", "categorical", "rival")}
         return cls(**given | more)
 
     def roles(self) -> list[str]:
@@ -169,7 +190,8 @@ class Settings:
 
         named = [value for name, value in vars(self).items() if isinstance(value, Path) and name != "folder"]
         is_plink = self.format == "bed" or self.data.suffix.lower() == ".bed"
-        return [*named, *(companions(self.data) if is_plink else ()), *penalties.files(self.penalty, self.folder)]
+        named += [file for penalty in (self.penalty, *self.rival) for file in penalties.files(penalty, self.folder)]
+        return [*named, *(companions(self.data) if is_plink else ())]
 
 
 def options_of(groups: Collection[str]) -> Iterator[dataclasses.Field[Any]]:

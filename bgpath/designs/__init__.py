@@ -5,10 +5,9 @@ from __future__ import annotations
 import mmap
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 
-from bgpath import checks
+from bgpath import checks, frames
 from bgpath.designs.base import Design
 from bgpath.designs.dense import DenseDesign, is_row_major
 from bgpath.designs.narrow import NarrowDesign
@@ -16,7 +15,6 @@ from bgpath.designs.packed import PackedDesign
 from bgpath.designs.plink import Plink
 from bgpath.designs.sparse import SparseDesign
 from bgpath.designs.streamed import StreamedDesign
-from bgpath.errors import InputError
 
 DEFAULT_LIMIT = 2 * 10**9  # bytes, for an X that is on disk or on a cluster
 
@@ -37,18 +35,20 @@ def prepare(X: Any, memory_limit: int | None = None, *, n_threads: int | None = 
     if memory_limit is not None:
         memory_limit = checks.count("memory_limit", memory_limit, least=0)
     limit = DEFAULT_LIMIT if memory_limit is None else memory_limit
-    design: Design
+    names, X = frames.names(X), checks.matrix(X)
+    design: Any
     if isinstance(X, Plink):
         design = _distant(PackedDesign(X, threads), limit)
     elif hasattr(X, "__dask_graph__"):
         from bgpath.designs.cluster import ClusterDesign
 
-        design = _distant(ClusterDesign(_checked_lazily(X), _in_memory, None), limit)
-    elif _is_mapped(X := checks.matrix(X)) and X.nbytes > limit:
+        design = _distant(ClusterDesign(X, _in_memory, None), limit)
+    elif _is_mapped(X) and X.nbytes > limit:
         design = _distant(_on_disk(X, limit, threads), limit)
     else:
         design = _in_memory(X, memory_limit, threads)
     design.check_finite()
+    design.feature_names = names
     return design
 
 
@@ -56,13 +56,6 @@ def _is_mapped(X: Any) -> bool:
     while X is not None and not isinstance(X, mmap.mmap):
         X = getattr(X, "base", None)
     return X is not None
-
-
-def _checked_lazily(X: Any) -> Any:
-    if not hasattr(X, "chunks") or np.isnan(X.shape).any():
-        raise InputError("a Dask X must be an array of known shape; see compute_chunk_sizes and to_dask_array")
-    checks.matrix(np.broadcast_to(np.zeros((), X.dtype), X.shape))
-    return X
 
 
 def _in_memory(X: Any, memory_limit: int | None, threads: int) -> Design:

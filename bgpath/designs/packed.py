@@ -88,7 +88,7 @@ class PackedDesign(CodedDesign):
 
     def __init__(self, X: Plink, threads: int) -> None:
         self.shape = n, d = X.shape
-        self._X, self.feature_names = X, X.feature_names
+        self._X = X
         self._codes = np.empty((0, padded(n, sketch.CODE_MULTIPLE)), np.int8)
         counts = self._tally(np.ones(n), threads)
         self._tables = np.tile(ALLELES, (d, 1))

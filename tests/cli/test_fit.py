@@ -57,6 +57,22 @@ def test_options_reach_the_solver_with_rows_matched_by_id(bgpath, study, line, t
     assert_same_path(bg.load("fit.npz"), bg.fit_path(X.to_numpy(), traits[target], **GRID, **options(traits)))
 
 
+@pytest.mark.parametrize(
+    ("line", "goal"),
+    [
+        ("--k 3", {"k": 3}),
+        ("--tau 2", {"tau": 2}),
+        ("--lambda 0.3 --relax 0.5", {"lam": 0.3, "relax": 0.5}),
+        ("--lambda theory --sigma 1", {"lam": "theory", "sigma": 1}),
+    ],
+)
+def test_a_single_model(bgpath, study, line, goal):
+    assert "At lambda" in bgpath(f"fit data.csv {line} --out fit.npz").out
+    expected = bg.fit(study[0], study[1].y, **goal)
+    assert len(expected.support)
+    np.testing.assert_allclose(bg.load("fit.npz").coef, expected.coef, atol=1e-6)
+
+
 def test_values_by_feature_come_by_name_or_in_order(bgpath, study):
     X, traits = study
     Path("factors.csv").write_text("feature;factor\nC;0\na;2,5\n")

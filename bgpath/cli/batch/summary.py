@@ -32,7 +32,7 @@ def outcome_of(name: str, model: Model, chosen: Solution | None, seconds: float)
     if chosen is None and not len(model.fitted):
         return Outcome(name, status, seconds=seconds, message="the path is empty")
     last = model.fitted[-1] if chosen is None else chosen
-    score = None if result is model.fitted else float(result.mean[abs(result.lambdas - last.lam).argmin()])
+    score = None if result is model.fitted else float(result.mean[result.index()])
     message = "y is constant, or no column helps" if getattr(model.fitted, "stop_reason", "") == "null" else ""
     return Outcome(name, status, last.lam, len(last.support), last.deviance_ratio, score, seconds, message)
 
