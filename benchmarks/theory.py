@@ -11,13 +11,13 @@ class Theory:
 
     def setup(self):
         self.X, self.y = laid_out("F order", 1000, 100_000)
-        self.solution = theory.fit_at_theory_lambda(self.X, self.y)
+        self.solution = bg.fit(self.X, self.y, lam="theory")
 
     def time_one_path(self):
         bg.fit_path(self.X, self.y)
 
     def time_theory_lambda(self):
-        theory.fit_at_theory_lambda(self.X, self.y)
+        bg.fit(self.X, self.y, lam="theory")
 
     def time_kkt_report(self):
         theory.kkt_report(self.X, self.y, self.solution)

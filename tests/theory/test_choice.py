@@ -71,11 +71,20 @@ def test_with_sigma_given_whole_weights_repeat_rows(data):
 def test_the_fit_is_at_the_lambda_of_the_bounds(penalty, sigma, gamma, data):
     X, y = data
     seen = []
-    solution = fit_at_theory_lambda(X, y, penalty, sigma=sigma, gamma=gamma, callback=seen.append)
+    solution = bg.fit(X, y, penalty, lam="theory", sigma=sigma, gamma=gamma, callback=seen.append)
     setting = {"n": 150, "d": 400, "s": 1, "kappa": 1, "phi_max": 1, "gamma": gamma}
     assert solution.lam == pytest.approx(bounds(penalty, sigma=sigma or estimate_sigma(X, y), **setting).lam)
     assert [shown.lam for shown in seen] == [solution.lam]
     certify([solution], X, y, penalty)
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_options_reach_both_the_choice_and_the_fit(option):
+    X, y = regression(300, 60, support=3, shared=0.1)
+    options = example_options(option, 300, 60)
+    solution = bg.fit(X, y, lam="theory", gamma=0.3, **options)
+    assert solution.lam == theory_lambda(X, y, gamma=0.3, **options)
+    certify([solution], X, y, **options)
 
 
 def test_it_finds_the_true_support():
