@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import bgpath as bg
 from bgpath import theory
+from bgpath.cli.settings import whole
 from bgpath.files import atomic
 
 BASE = {"n": 1000, "d": 200, "s": 5, "B/A": 2}
@@ -209,7 +210,7 @@ def choosing_lambda(draws):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parent.parent / "docs" / "pictures")
-    parser.add_argument("--draws", type=int, default=40, choices=range(2, 1001), metavar="N", help="for each setting")
+    parser.add_argument("--draws", type=whole(2), default=40, metavar="N", help="for each setting")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     with threadpool_limits(1):  # idle BLAS threads would spin against the solver's

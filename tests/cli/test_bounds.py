@@ -32,6 +32,12 @@ def test_from_data(sigma, bgpath, study):
     assert "certified by eigenvalue" in bgpath(line).out
 
 
+def test_from_data_at_a_chosen_lambda(bgpath, study):
+    facts = bgpath("bounds data.csv --s 2 --sigma 1 --gamma 1.5 --lam 2 --no-intercept --json").json
+    assert (facts["lam"], facts["gamma"]) == pytest.approx((2, 1.5))
+    assert facts["phi_max"] == pytest.approx(theory.phi_max(study[0], fit_intercept=False))
+
+
 def test_incomplete_rows_are_left_out_on_request(bgpath, study):
     frame = pd.read_csv("data.csv")
     frame.drop(index=[3, 5]).to_csv("fewer.csv", index=False)

@@ -76,7 +76,7 @@ def _from_data(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     from bgpath.cli import job
     from bgpath.cli.data import Data
 
-    settings = Settings.parsed(options)
+    settings = Settings.parsed(options, lam=None, sigma=None, gamma=None)  # here these describe no fit
     job.check(settings)
     data = Data(settings)
     design, y = _complete_rows(data, settings)
