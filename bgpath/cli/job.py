@@ -69,6 +69,10 @@ def _columns(settings: Settings, data: Data) -> tuple[dict[str, Array], Array]:
         if (name := getattr(settings, part)) is not None:
             columns[part] = data.column(settings, name, labels=part not in ("event", "weights", "offset"))
     kept = data.features.complete & ~np.any([is_missing(values) for values in columns.values()], axis=0)
+    if is_missing(columns["y"]).all():
+        raise InputError(
+            f"the response, {data.target(settings)!r}, is missing in every row; see --target and --response"
+        )
     if not kept.any():
         raise InputError(f"{settings.data}: every row has a missing value")
     if not kept.all():
@@ -130,6 +134,8 @@ class Job:
 
     def run(self) -> Model:
         settings, result = self.settings, self._result()
+        if isinstance(result, bgpath.Path) and not len(result):
+            raise InputError(f"the path is empty: it ends by {result.stop_reason} before its first model")
         facts = {"data": settings.data.name, "target": self.data.target(settings), "rows": int(self.kept.sum())}
         facts |= {
             "offset": settings.offset,

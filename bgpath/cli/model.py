@@ -71,6 +71,8 @@ class Model:
         fitted = fitted_part(result)
         if not isinstance(result, bgpath.Path | Solution | bgpath.CrossValidation):
             raise InputError(f"{file} holds a {type(result).__name__}, not a model; open it with bgpath.load")
+        if isinstance(fitted, bgpath.Path) and not len(fitted):
+            raise InputError(f"{file} holds an empty path")
         d, used = (fitted.coef if isinstance(fitted, Solution) else fitted.used).shape[-1], used_features(result)
         try:
             if not (recipe := read_recipe(file)):

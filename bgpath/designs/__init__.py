@@ -42,7 +42,7 @@ def prepare(X: Any, memory_limit: int | None = None, *, n_threads: int | None = 
     elif hasattr(X, "__dask_graph__"):
         from bgpath.designs.cluster import ClusterDesign
 
-        design = _distant(ClusterDesign(X, _in_memory, None), limit)
+        design = _distant(ClusterDesign(X, _in_memory), limit)
     elif _is_mapped(X) and X.nbytes > limit:
         design = _distant(_on_disk(X, limit, threads), limit)
     else:

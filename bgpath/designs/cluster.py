@@ -23,8 +23,8 @@ Builder = Callable[[Any, int | None, int], Design]
 class _Block:
     """A worker's design. Its methods take only the block's own share of the columns' numbers and scales."""
 
-    def __init__(self, build: Builder, X: Any, memory_limit: int | None) -> None:
-        self.design, self._size = build(X, memory_limit, 1), X.nbytes
+    def __init__(self, build: Builder, X: Any) -> None:
+        self.design, self._size = build(X, None, 1), X.nbytes
 
     def __sizeof__(self) -> int:
         return self._size  # tells Dask to bring the questions here, rather than move the block
@@ -56,15 +56,14 @@ def _answer(block: _Block, question: str, which: Indices, *arguments: Any) -> An
 class ClusterDesign(Design):
     """It computes on Dask's current scheduler: the cluster of the `distributed.Client`, if there is one."""
 
-    def __init__(self, X: Any, build: Builder, memory_limit: int | None) -> None:
+    def __init__(self, X: Any, build: Builder) -> None:
         if not isinstance(X._meta, np.ndarray) or np.ma.isMaskedArray(X._meta):
             raise InputError(f"a Dask array's blocks must be plain NumPy arrays, not {type(X._meta).__name__}")
         self.shape, self._dtype = X.shape, X.dtype
         if X.numblocks[0] > 1 or 0 in X.chunks[1]:
             X = X.rechunk((-1, "auto"))
         self._edges = np.cumsum((0, *X.chunks[1]))
-        share = None if memory_limit is None else memory_limit // X.numblocks[1]
-        self._blocks = dask.persist(*(dask.delayed(_Block)(build, block, share) for block in X.to_delayed().ravel()))
+        self._blocks = dask.persist(*(dask.delayed(_Block)(build, block) for block in X.to_delayed().ravel()))
         self.plain = Moments(*self._ask("moments", np.arange(X.shape[1]), None).T.copy())
 
     def _ask(self, question: str, which: Indices, shared: Any, *by_column: Vector) -> Any:

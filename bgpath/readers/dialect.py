@@ -42,18 +42,23 @@ def open_text(file: Path, layout: Layout) -> IO[str]:
         raise InputError(f"there is no text encoding {layout.encoding!r}") from None
 
 
-def _head(file: Path, layout: Layout) -> list[str]:
-    """The first lines, with those to skip and comments left blank. A line such as `#FID IID` is a header."""
+def _head(file: Path, layout: Layout) -> tuple[list[str], str]:
+    """The first lines, with comments and those to skip left blank; and the last comment. `#FID IID` is none."""
     lines: list[str] = []
-    size = count = 0
+    size, count, comment = 0, 0, ""
     with open_text(file, layout) as stream:
         for line in stream:
-            comment = not count and line.startswith("#") and not re.match(r"#\w+[\t,;]|#[FI]ID\s", line)
-            lines.append("\n" if len(lines) < layout.skip or comment else line)
-            size, count = size + len(lines[-1]), count + bool(lines[-1].strip())
+            if len(lines) < layout.skip:
+                line = "\n"
+            elif not count and line.startswith("#") and not re.match(r"#\w+[\t,;]|#[FI]ID\s", line):
+                line, comment = "\n", line[1:]
+            lines.append(line)
+            size, count = size + len(line), count + bool(line.strip())
             if count >= _HEAD_LINES or (size > _HEAD_SIZE and count >= 5):
                 break
-    return lines
+    if sum(line.count("\0") for line in lines) > size / 3:
+        raise UnicodeError  # UTF-16 can pass for UTF-8
+    return lines, comment
 
 
 def _records(lines: list[str], separator: str) -> list[_Record]:
@@ -83,12 +88,15 @@ def _separator(lines: list[str]) -> str:
 
 
 def _titles(records: list[_Record], decimal: str) -> int:
-    """How many records at the top are mostly empty, and hold no number."""
+    """How many records at the top are mostly empty, and either hold no number or stand above a header."""
 
     def wordy(record: _Record) -> bool:
         return all(number(cell.strip(), decimal) is None for cell in record.filled)
 
     full = max(len(record.filled) for record in records)
+    first_full = next(at for at, record in enumerate(records) if 2 * len(record.filled) > full)
+    if wordy(records[first_full]) and full > 2:
+        return first_full
     for at, record in enumerate(records[:-1]):
         if 2 * len(record.filled) > full or not wordy(record):
             return at
@@ -105,11 +113,12 @@ def _is_header(file: Path, record: _Record, decimal: str) -> bool:
         return True
     if len(numbers) == len(values):
         return False
-    if numbers == sorted(set(numbers)) and len(numbers) > 5:  # wavelengths, years, sample numbers
-        return True
-    if len(set(numbers)) == len(numbers) and all(value >= 0 and value.is_integer() for value in numbers):
-        return True
-    raise InputError(f"{file}: line {record.end} could be data or column names; give --header or --no-header")
+    rising = len(numbers) > 5 and numbers == sorted(set(numbers))  # wavelengths
+    numbering = len(set(numbers)) == len(numbers) and all(value >= 0 and value.is_integer() for value in numbers)
+    if not (rising or numbering):
+        raise InputError(f"{file}: line {record.end} could be data or column names; give --header or --no-header")
+    note(f"{file}: took line {record.end} as column names, though some are numbers; --no-header would not")
+    return True
 
 
 def _names(file: Path, header: _Record, body: list[_Record], separator: str) -> list[str]:
@@ -124,7 +133,7 @@ def _names(file: Path, header: _Record, body: list[_Record], separator: str) -> 
 
 
 def sniff(file: Path, layout: Layout) -> Dialect:
-    lines, separator = _head(file, layout), layout.separator
+    (lines, comment), separator = _head(file, layout), layout.separator
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\n', lines[0])):  # a note to Excel
         lines[0], separator = "\n", separator or hint[1]
     separator = separator or _separator(lines)
@@ -137,4 +146,9 @@ def sniff(file: Path, layout: Layout) -> Dialect:
     if _is_header(file, first, decimal) if layout.header is None else layout.header:
         return Dialect(separator, decimal, first.end, _names(file, first, body, separator), True)
     start = first.end - 1 - sum(cell.count("\n") for cell in first.cells)
+    if layout.header is None:
+        above = _records([comment], separator) if separator != SPACES else []  # numpy.savetxt puts names in a comment
+        if above and len(above[0].cells) == len(first.cells) > 1:
+            return Dialect(separator, decimal, start, [clean(cell) for cell in above[0].cells], True)
+        note(f"{file}: took line {first.end} as data, so columns are called V1, V2 and so on; --header would not")
     return Dialect(separator, decimal, start, [""] * len(first.cells), False)

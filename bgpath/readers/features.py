@@ -103,7 +103,7 @@ def _filled(table: Table, matrix: Any, sources: Array, rule: str) -> tuple[Any, 
     if matrix.dtype.kind != "f" or (mapped and rule == "refuse"):  # the pass that prepares a map checks it
         return matrix, complete
     with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(np.ravel(matrix.sum(axis=0))))
+        suspects = np.flatnonzero(~np.isfinite(np.ravel(matrix.sum(axis=0, dtype=np.float64))))
     if len(suspects) and mapped and matrix.nbytes > DEFAULT_LIMIT:
         raise InputError(f"{table.file} has missing values, and is too large to fill in memory; fill them in the file")
     if len(suspects) and not sp.issparse(matrix):

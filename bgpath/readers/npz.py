@@ -41,8 +41,8 @@ def _labels(file: Path, arrays: dict[str, Array], key: str, size: int) -> tuple[
 
 
 def read(file: Path, layout: Layout) -> Table:
-    arrays = {name: array for name, array in read_npz(file).items() if not isinstance(array, bytes)}
     with reading(file, "an .npz file"):
+        arrays = {name: array for name, array in read_npz(file).items() if not isinstance(array, bytes)}
         try:
             matrix = oriented(file, _matrix(file, arrays), layout)
         except (KeyError, TypeError, AttributeError, NotImplementedError) as error:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -152,5 +153,5 @@ def reading(file: Path, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, EOFError, OverflowError, gzip.BadGzipFile, zlib.error) as error:
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{file} cannot be read as {kind}: {str(error).strip()}") from None

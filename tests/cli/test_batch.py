@@ -1,8 +1,10 @@
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,6 +128,14 @@ def test_a_killed_batch_leaves_whole_files_and_resumes(batch):
     assert {name for name, status in statuses.items() if status == "kept"} == survivors
     assert list(statuses.values()).count("done") == 121 - len(survivors)
     assert not list(Path("out").glob("*.part"))
+
+
+def test_a_scheduler_that_is_down_costs_no_results(batch):
+    batch()
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+        closed.bind(("127.0.0.1", 0))
+        assert "cannot reach" in batch(options=f"--force --scheduler 127.0.0.1:{closed.getsockname()[1]}", status=2)
+    assert set(batch().values()) == {"kept"}
 
 
 def test_a_cluster_gives_the_same_results(batch):

@@ -73,6 +73,7 @@ MARKET = b"%%MatrixMarket matrix "
         ("a.npy", _npy_header((10**12, 10**12)), "cannot be read"),
         ("a.npy", _saved(np.save, np.array([{}])), "objects"),
         ("a.npy", _saved(np.save, np.zeros((2, 2, 2))), "must hold a matrix"),
+        ("a.npy", b'\x93NUMPY\x01\x00\x10\x00{"descr": (((   ', "cannot be read"),
         ("a.npz", _saved(np.savez, Z=X), "it holds Z"),
         ("a.npz", _saved(np.savez, X=X, y=Y[:3]), "shape of y"),
         ("a.npz", _saved(np.savez, **PARTS | {"shape": (10**12, 3)}), "limit"),

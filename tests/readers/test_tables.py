@@ -40,6 +40,7 @@ AS_SAVED = {
     "a hint for Excel": "sep=;\n" + CLEAN.replace(",", ";"),
     "a title": "Trial 3,,,,\n,,,,\n" + CLEAN,
     "a title with a quote": 'The 5" trial\n\n' + CLEAN,
+    "a title with a number": "Exported,2020\n" + CLEAN,
     "comments": "# made today, by us\n\n# in a lab\n" + CLEAN,
     "empty rows": CLEAN.replace("\n008", "\n\n   \n,,,,\n008") + ",,,,\n\n",
     "a trailing separator": _each_line(lambda line: line + ","),
@@ -78,6 +79,7 @@ def test_gzip_and_other_encodings(features):
         ("a;y\n1,200;1\n3,400;2\n", "--decimal ,"),
         ("y\n1,5\n2,5\n", "row names or decimal commas"),
         ("s1,0.5,0.25\ns2,1,2\n", "--header or --no-header"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
         ("a,y\n", "no rows"),
         ("\n\n", "no rows"),
         ("", "empty"),
@@ -113,6 +115,7 @@ def test_labels_become_indicators(features):
 def test_headers_that_are_numbers_or_absent(features):
     assert features("0,1,2\n5,6,7\n8,9,1\n").matrix.shape == (2, 3)
     assert features("y,900,902\n5,6,7\n8,9,1\n").names == ("900", "902")
+    assert features("# a,b,y\n5,6,7\n8,9,1\n").names == ("a", "b")
     found = features("0.5 1.5\n2 3\n")
     assert found.matrix.tolist() == [[0.5, 1.5], [2, 3]]
     assert not found.table.named

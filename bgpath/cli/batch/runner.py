@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from bgpath.cli.batch import ledger, summary
 from bgpath.cli.batch.summary import Outcome
 from bgpath.cli.choosing import choose
 from bgpath.cli.data import Data, sharing
-from bgpath.cli.output import describe, write_csv
+from bgpath.cli.output import describe, tell, write_csv
 from bgpath.cli.report import coefficient_rows
 from bgpath.cli.settings import Settings
 from bgpath.errors import InputError
@@ -98,29 +98,35 @@ def _absolute(task: Task) -> Task:
     return task._replace(settings=replace(task.settings, **paths))
 
 
-def _run_on_cluster(groups: list[list[Task]], folder: Path, address: str) -> Iterator[Outcome]:
-    """Each X's jobs are dealt into shares, about one for each worker, and each share prepares X once."""
+def _connect(address: str) -> Any:
     distributed = need("distributed", "clusters", "dask[array,distributed]")
     try:
-        client = distributed.Client(address, set_as_default=False)
+        return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
+
+
+def _run_on_cluster(groups: list[list[Task]], folder: Path, client: Any) -> Iterator[Outcome]:
+    """Each X's jobs are dealt into shares, about one for each worker, and each share prepares X once."""
+    from distributed import as_completed
+
+    if groups and not client.nthreads():
+        tell("waiting for a worker to join the cluster")
         client.wait_for_workers(1)
-        workers, total, futures = len(client.nthreads()), sum(map(len, groups)), {}
-        for group in groups:
-            count = min(len(group), -(-workers * len(group) // total))
-            for share in ([_absolute(task) for task in group[first::count]] for first in range(count)):
-                futures[client.submit(_run_share, share, folder.absolute(), pure=False)] = share
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                outcomes = future.result()
-            except Exception as error:  # such as a job that keeps killing its worker
-                outcomes = [
-                    ledger.finished(folder, name, mark) or Outcome(name, "failed", message=describe(error))
-                    for name, _, mark in futures[future]
-                ]
-            yield from outcomes
+    workers, total, futures = len(client.nthreads()), sum(map(len, groups)), {}
+    for group in groups:
+        count = min(len(group), -(-workers * len(group) // total))
+        for share in ([_absolute(task) for task in group[first::count]] for first in range(count)):
+            futures[client.submit(_run_share, share, folder.absolute(), pure=False)] = share
+    for future in as_completed(futures, loop=client.loop):
+        try:
+            outcomes = future.result()
+        except Exception as error:  # such as a job that keeps killing its worker
+            outcomes = [
+                ledger.finished(folder, name, mark) or Outcome(name, "failed", message=describe(error))
+                for name, _, mark in futures[future]
+            ]
+        yield from outcomes
 
 
 @contextmanager
@@ -172,12 +178,12 @@ def run(jobs: dict[str, Settings], folder: Path, scheduler: str | None, *, force
     outcomes, groups, loaded = _plan(jobs, folder, force)
     if check:
         return list(outcomes.values())
-    with _claimed(folder):
+    with _connect(scheduler) if scheduler else nullcontext() as client, _claimed(folder):
         # What is out of date goes first, so that no later failure or kill leaves it looking current.
         (folder / "summary.csv").unlink(missing_ok=True)
         for file in (file for group in groups for task in group for file in ledger.outputs(folder, task.name)):
             file.unlink(missing_ok=True)
-        running: Any = _run_on_cluster(groups, folder, scheduler) if scheduler else _run_here(groups, folder, loaded)
+        running: Any = _run_on_cluster(groups, folder, client) if scheduler else _run_here(groups, folder, loaded)
         with closing(running):
             for outcome in tqdm(running, total=sum(map(len, groups)), unit="job", leave=False, disable=None):
                 outcomes[outcome.job] = outcome
