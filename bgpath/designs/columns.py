@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, kernel, reduction, routine
 from bgpath.runtime.simd import add_scaled, dot_tile
 
 
@@ -24,7 +24,7 @@ class Columns(NamedTuple):
     first_row: Indices = np.empty(0, np.int64)
 
 
-@routine
+@inlined
 def length(columns: Columns, j: int) -> int:
     return columns.start[j + 1] - columns.start[j]
 
@@ -83,7 +83,7 @@ def weighted_square(columns: Columns, j: int, weights: Vector) -> float:
     return total
 
 
-@routine
+@inlined
 def _four_full(columns: Columns, which: Indices, at: int) -> bool:
     """Whether the next four of `which` can go through the vector loops together."""
     if at + 4 > len(which) or length(columns, which[at]) != columns.height:
@@ -93,7 +93,7 @@ def _four_full(columns: Columns, which: Indices, at: int) -> bool:
     return full and rows[which[at]] == rows[b] == rows[c] == rows[d]
 
 
-@routine
+@inlined
 def _four_starts(columns: Columns, which: Indices, at: int) -> tuple[int, int, int, int]:
     start = columns.start
     return start[which[at]], start[which[at + 1]], start[which[at + 2]], start[which[at + 3]]
@@ -130,14 +130,19 @@ def dots(columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
 
 
 @routine
-def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> None:
-    """Set `out[k, i]` to column `which[i]` times `vectors[k]`, reading each column once."""
+def store_four(out: Vector, values: tuple[float, float, float, float]) -> None:
+    out[0], out[1], out[2], out[3] = values
+
+
+@routine
+def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first: int) -> None:
+    """Set `out[k, first + i]` to column `which[i]` times `vectors[k]`, reading each column once."""
     count, stride = vectors.shape
     at = 0
     while at < len(which):
         if not _four_full(columns, which, at):
             for k in range(count):
-                out[k, at] = dot(columns, which[at], vectors[k])
+                out[k, first + at] = dot(columns, which[at], vectors[k])
             at += 1
             continue
         starts, row = _four_starts(columns, which, at), columns.first_row[which[at]]
@@ -146,16 +151,16 @@ def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> Non
             a, b, c = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
             offsets = k * stride + row, a * stride + row, b * stride + row, c * stride + row
             tile = dot_tile(vectors, offsets, columns.values, starts, columns.height)
-            out[k, at], out[k, at + 1], out[k, at + 2], out[k, at + 3] = tile[0:4]
-            out[a, at], out[a, at + 1], out[a, at + 2], out[a, at + 3] = tile[4:8]
-            out[b, at], out[b, at + 1], out[b, at + 2], out[b, at + 3] = tile[8:12]
-            out[c, at], out[c, at + 1], out[c, at + 2], out[c, at + 3] = tile[12:16]
+            store_four(out[k, first + at :], tile[0:4])
+            store_four(out[a, first + at :], tile[4:8])
+            store_four(out[b, first + at :], tile[8:12])
+            store_four(out[c, first + at :], tile[12:16])
         at += 4
 
 
 @kernel
 def _products(columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> None:
-    cross(columns, which, vectors, out)
+    cross(columns, which, vectors, out, 0)
 
 
 def products(columns: Columns, vectors: Matrix) -> Matrix:

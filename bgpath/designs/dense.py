@@ -123,7 +123,7 @@ class DenseDesign(CodedDesign):
         self._X = X.view(np.uint8) if X.dtype == bool else X.view()
         self._X.flags.writeable = False  # one compiled signature serves writable and read-only input
         if memory_limit is None:
-            memory_limit = max(_SMALL, X.nbytes * 2 // 9)
+            memory_limit = max(_SMALL, X.nbytes // 7)
         height, self._survey_chunk = padded(n, sketch.CODE_MULTIPLE), self._chunk(1 << 20)
         held = memory_limit // height // self._survey_chunk * self._survey_chunk
         self._codes = aligned((min(d, held), height), np.int8, zero=False)

@@ -42,7 +42,9 @@ class Term(NamedTuple):
     floor: Vector  # a zero variable stays zero while |gradient| <= lambda * floor
     linear: bool  # whether f has no curvature on any face
     thorough: bool = False  # whether every sweep must be
+    ordered: bool = False  # whether a face lists its members by falling magnitude, and ends where two meet
     shape: int = 0  # the address of a scalar function, for kernels that want one
+    confine: int = 0  # the address of `penalty_confine`, if faces end in other ways than `Face` tells
     classes: Indices = np.empty(0, np.int64)  # of each variable
     block: Indices = np.empty(0, np.int64)  # of each variable, where the Hessian couples those of a block
     pieces: Matrix = np.empty((0, 0))  # where each class pays the largest of its rows of pieces @ |coef|
@@ -108,6 +110,12 @@ def penalty_sweep(at: int, term: Term, model: Model, live: Indices, lam: float, 
 @virtual
 def penalty_face(at: int, term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int]:
     """Describe the face that `coef` lies on, and return its numbers of members and followers."""
+    raise NotImplementedError
+
+
+@virtual
+def penalty_confine(at: int, term: Term, members: Indices, weights: Vector, coef: Vector) -> None:
+    """Move the members of the latest face back onto it, as little as these weights can tell."""
     raise NotImplementedError
 
 

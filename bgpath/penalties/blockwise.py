@@ -11,9 +11,9 @@ import math
 import numpy as np
 
 from bgpath.designs.columns import dot
-from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link
+from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link, penalty_confine
 from bgpath.penalties.steps import add_member, is_capped, move_one, room, stiffness_along
-from bgpath.runtime.jit import Indices, Vector, kernel, routine
+from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine
 from bgpath.runtime.simd import fill
 
 L1, P = range(2)  # the parameters
@@ -21,12 +21,12 @@ WEIGHT, SIZE, SAVED, PULL = range(4)  # rows of `reals`, by variable
 ORDER, STOP = range(2)  # rows of `lists`: the live variables block by block, and where each block's end
 
 
-@routine
+@inlined
 def _power(x: float, p: float) -> float:
     return x if p == 1 else x * x if p == 2 else math.sqrt(x) if p == 0.5 else 1.0 if p == 0 else x**p
 
 
-@routine
+@inlined
 def _norm(sizes: Vector, which: Indices, p: float, less: float) -> float:
     """norm_p(max(sizes - less, 0))."""
     top = total = 0.0
@@ -37,12 +37,36 @@ def _norm(sizes: Vector, which: Indices, p: float, less: float) -> float:
     return top * _power(total, 1 / p)
 
 
-@routine
+@inlined
+def _euclidean_root(sizes: Vector, which: Indices, l1: float, weight: float, gain: float) -> float:
+    """`dual_norm` of gain * sizes for p = 2, given that it is at least 1.
+
+    Those above t l1 give a quadratic. Its first root is the answer, unless one of them drops out before.
+    """
+    t = 1.0
+    for _ in range(len(which)):
+        count, first, second, least = 0, 0.0, 0.0, math.inf
+        for j in which:
+            excess = max(gain * sizes[j] - t * l1, 0.0)
+            count, first, second = count + (excess > 0), first + excess, second + excess * excess
+            least = min(least, excess if excess > 0 else math.inf)
+        half, rest = l1 * first + t * weight * weight, second - (t * weight) ** 2
+        root = half * half - (count * l1 * l1 - weight * weight) * rest
+        rise = max(rest, 0.0) / (half + math.sqrt(max(root, 0.0)))
+        if root >= 0 and rise * l1 <= least:
+            return t + rise
+        t += least / l1 * (1 + 1e-15) + 4e-16 * t
+    return t
+
+
+@inlined
 def dual_norm(sizes: Vector, which: Indices, l1: float, weight: float, p: float) -> float:
     """The t at which norm_q(max(sizes - t l1, 0)) = t weight. Newton's method climbs to it from below."""
     q, t = p / (p - 1), 0.0
     for j in which:
         t = max(t, sizes[j] / (l1 + weight))
+    if p == 2 and t > 0 and weight > 0 and len(which) <= 16:
+        return t * _euclidean_root(sizes, which, l1, weight, 1 / t)
     for _ in range(100 if t > 0 and weight > 0 and len(which) > 1 else 0):
         norm, rate = _norm(sizes, which, q, t * l1), 0.0
         for j in which if l1 > 0 else which[:0]:
@@ -86,7 +110,7 @@ def _group(term: Term, coef: Vector, live: Indices) -> int:
     return count
 
 
-@routine
+@inlined
 def _span(term: Term, block: int) -> slice:
     return slice(term.lists[STOP, block - 1] if block else 0, term.lists[STOP, block])
 
@@ -114,12 +138,26 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
                 count, ratio = add_member(term, face, count, j, coef[j], kinked), term.reals[SIZE, j] / norm
                 inner, signed = _power(ratio, p - 2), math.copysign(factor[j], coef[j])
                 bend = weight * (p - 1) / norm if ratio < 1 else 0.0  # a block of one is linear
+                term.reals[SAVED, j] = signed * inner * ratio  # the norm's gradient, for `_confine`
                 face.slope[j] = signed * (l1 + weight * inner * ratio)
                 face.bend[j], face.lean[j] = bend * inner * factor[j] ** 2, signed * math.sqrt(bend) * inner * ratio
     return count, 0
 
 
-@routine
+@kernel
+def _confine(term: Term, members: Indices, weights: Vector, coef: Vector) -> None:
+    """A block that has turned against where it stood has passed its kink, so it stops at zero."""
+    overlap = term.reals[PULL]
+    for j in members:
+        overlap[term.block[j]] = 0.0
+    for j in members:
+        overlap[term.block[j]] += term.reals[SAVED, j] * coef[j] if term.limits.factor[j] > 0 else 0.0
+    for j in members:
+        if overlap[term.block[j]] < 0 and term.limits.factor[j] > 0:
+            coef[j] = 0.0
+
+
+@inlined
 def _pressure(term: Term, which: Indices, pulls: Vector) -> float:
     """The dual norm of a block's pulls, leaving out those that a bound of 0 blocks. Overwrites SIZE."""
     for j in which:
@@ -174,7 +212,7 @@ def _lift(term: Term, model: Model, which: Indices, lam: float, from_saved: bool
     return stiffness * length * length / 2
 
 
-@routine
+@inlined
 def _shrink(excess: float, stiffness: float, weight: float, p: float, rest: float, guess: float) -> float:
     """The u >= 0 at which stiffness * u + weight * (u / norm_p(u, rest))^(p - 1) = excess."""
     low, high = max(excess - weight, 0.0) / stiffness, excess / stiffness
@@ -199,7 +237,7 @@ def _shrink(excess: float, stiffness: float, weight: float, p: float, rest: floa
     return u
 
 
-@routine
+@inlined
 def _descend(term: Term, model: Model, which: Indices, lam: float, thorough: bool) -> float:
     """Coordinate descent within a block that is not zero."""
     (factor, lower, upper), sizes, p = term.limits, term.reals[SIZE], term.parameters[P]
@@ -252,6 +290,7 @@ def block_term(labels: Indices, weights: Vector, l1: float, p: float, limits: Li
         l1 * limits.factor,
         linear=False,
         thorough=thorough,
+        confine=0 if l1 > 0 else address(penalty_confine, _confine),
         block=np.unique(labels, return_inverse=True)[1],
         reals=reals,
         lists=np.empty((2, len(labels) + 1), np.int64),

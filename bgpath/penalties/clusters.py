@@ -11,30 +11,43 @@ import math
 import numpy as np
 
 from bgpath.designs.columns import dot
-from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link
+from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link, penalty_confine
 from bgpath.penalties.steps import add_member, is_capped, move_one, of_class, room, sort_falling, stiffness_along
-from bgpath.runtime.jit import Indices, Vector, kernel, routine
+from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine
+from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
-ORDER, QUEUE = range(2)  # rows of `lists`
+ORDER, RANK, SEATS = range(3)  # rows of `lists`
+SWEEPS = 5  # on a large support, where each Newton step costs many
 TIE = 1e-14  # with factors, equal magnitudes differ by rounding
 
 
 @routine
 def _rank(term: Term, coef: Vector, live: Indices, k: int) -> int:
     """Put the live variables of class k in ORDER, by falling SIZE, and make ties exact. Returns their number."""
-    sizes, order = term.reals[SIZE], term.lists[ORDER]
-    count = of_class(term, live, k, order)
-    for j in order[:count]:
+    sizes, order, rank, seats = term.reals[SIZE], term.lists[ORDER], term.lists[RANK], term.lists[SEATS]
+    count, seated, standing = of_class(term, live, k, order), 0, 0
+    fill(seats[:count], -1)
+    for j in order[:count]:  # the last ranking is nearly right, which makes the sort quick
         sizes[j] = term.limits.factor[j] * abs(coef[j])
-    sort_falling(order[:count], sizes)
-    for at in range(1, count):
-        if sizes[order[at]] >= sizes[order[at - 1]] * (1 - TIE):
-            sizes[order[at]] = sizes[order[at - 1]]
+        if rank[j] < count and seats[rank[j]] < 0:
+            seats[rank[j]] = j
+        else:
+            order[standing], standing = j, standing + 1
+    for at in range(count):
+        order[standing + seated] = seats[at]
+        seated += seats[at] >= 0
+    for at in range(count):
+        seats[at] = order[(at + standing) % count]
+    sort_falling(seats[:count], sizes)
+    for at, j in enumerate(seats[:count]):
+        order[at], rank[j] = j, at
+        if at and sizes[j] >= sizes[order[at - 1]] * (1 - TIE):
+            sizes[j] = sizes[order[at - 1]]
     return count
 
 
-@routine
+@inlined
 def _cluster_end(term: Term, order: Indices, first: int) -> int:
     stop = first + 1
     while stop < len(order) and term.reals[SIZE, order[stop]] == term.reals[SIZE, order[first]]:
@@ -42,7 +55,7 @@ def _cluster_end(term: Term, order: Indices, first: int) -> int:
     return stop
 
 
-@routine
+@inlined
 def _price(term: Term, first: int, stop: int) -> float:
     total = 0.0
     for weight in term.parameters[first:stop]:
@@ -76,6 +89,7 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
                 add_member(term, face, members, leader, coef[leader], True),
                 math.copysign(factor[leader], coef[leader]),
             )
+            term.reals[DIRECTION, leader] = unit
             face.slope[leader], face.bend[leader] = unit * _price(term, first, stop), 0.0
             face.low[leader] = max(face.low[leader], -cap / factor[leader])
             face.high[leader] = min(face.high[leader], cap / factor[leader])
@@ -86,14 +100,33 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
     return members, followers
 
 
-@routine
+@kernel
+def _confine(term: Term, members: Indices, weights: Vector, coef: Vector) -> None:
+    """Clusters that have overtaken each other merge, by pooling adjacent violators."""
+    factor, levels, masses, stops, count = term.limits.factor, term.reals[KEY], term.reals[PULL], term.lists[SEATS], 0
+    for at, j in enumerate(members):
+        if factor[j] == 0:  # the unpenalised members come last
+            break
+        level, mass = factor[j] * abs(coef[j]), weights[j] / factor[j] ** 2 + 1e-300
+        while count and levels[count - 1] < level and term.classes[members[stops[count - 1] - 1]] == term.classes[j]:
+            count -= 1
+            mass += masses[count]
+            level += (levels[count] - level) * masses[count] / mass
+        levels[count], masses[count], stops[count] = level, mass, at + 1
+        count += 1
+    for pool in range(count):
+        for j in members[stops[pool - 1] if pool else 0 : stops[pool]]:
+            coef[j] = math.copysign(levels[pool] / factor[j], term.reals[DIRECTION, j])
+
+
+@inlined
 def _set_pull(term: Term, j: int, coef: float, gradient: float) -> None:
     """PULL is towards a larger magnitude, in the DIRECTION of the coefficient or, from zero, of the gradient."""
     term.reals[DIRECTION, j] = math.copysign(1 / term.limits.factor[j], coef if coef != 0 else gradient)
     term.reals[PULL, j] = gradient * term.reals[DIRECTION, j] if coef != 0 or room(term, j, gradient) > 0 else 0.0
 
 
-@routine
+@inlined
 def _leave_to_bounds(term: Term, coef: Vector, cluster: Indices, price: float) -> None:
     """Bounds take the top off the pulls of capped members, down to a level at which the cluster pays its price."""
     pulls, level = term.reals[PULL], 0.0
@@ -129,7 +162,7 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
     return lam / top, lam * value - lam / top * earned
 
 
-@routine
+@inlined
 def _slide(term: Term, model: Model, order: Indices, first: int, stop: int, lam: float) -> float:
     """Move the tied variables at `order[first:stop]` to their best common magnitude, keeping `order` sorted."""
     sizes, direction, which = term.reals[SIZE], term.reals[DIRECTION], order[first:stop]
@@ -164,7 +197,7 @@ def _slide(term: Term, model: Model, order: Indices, first: int, stop: int, lam:
     return stiffness * (size - start) ** 2 / 2
 
 
-@routine
+@inlined
 def _best_part(
     term: Term, model: Model, order: Indices, first: int, stop: int, lam: float, rising: bool
 ) -> tuple[int, float]:
@@ -187,12 +220,17 @@ def _best_part(
     return count, score
 
 
-@routine
+@inlined
 def _improve(term: Term, model: Model, order: Indices, first: int, lam: float) -> float:
     """Make the best move that the cluster starting at `first` has."""
     stop = _cluster_end(term, order, first)
     for j in order[first:stop]:
         _set_pull(term, j, model.coef[j], dot(model.columns, j, model.residual))
+    if stop - first == 1:
+        j = order[first]
+        gain = term.reals[PULL, j] / (lam * term.parameters[first]) - 1
+        worth = gain > NOISE or (gain < -NOISE and model.coef[j] != 0)
+        return _slide(term, model, order, first, stop, lam) if worth else 0.0
     down, down_score = _best_part(term, model, order, first, stop, lam, False) if model.coef[order[first]] else (0, 0.0)
     up, up_score = _best_part(term, model, order, first, stop, lam, True)
     if down_score > up_score:
@@ -208,7 +246,7 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
     sizes, decrease = term.reals[SIZE], 0.0
     for k in range(len(term.state)):
         order = term.lists[ORDER, : _rank(term, model.coef, live, k)]
-        for _ in range(SWEEPS):
+        for _ in range(2 if len(order) < 300 else SWEEPS):
             first = 0
             while first < len(order):
                 size = sizes[order[first]]
@@ -224,9 +262,6 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
     return decrease
 
 
-SWEEPS = 2
-
-
 def sorted_term(weights: Vector, classes: Indices, limits: Limits) -> Term:
     counts = np.bincount(classes, limits.factor > 0).astype(np.int64)
     return Term(
@@ -235,8 +270,10 @@ def sorted_term(weights: Vector, classes: Indices, limits: Limits) -> Term:
         limits,
         weights[counts - 1][classes] * limits.factor,  # no variable here can be ranked lower than this
         linear=True,
+        ordered=True,
         thorough=True,
+        confine=address(penalty_confine, _confine),
         classes=classes,
         reals=np.empty((4, len(classes))),
-        lists=np.empty((2, len(classes) + 1), np.int64),
+        lists=np.zeros((3, len(classes) + 1), np.int64),
     )

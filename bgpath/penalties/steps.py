@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from bgpath.designs.columns import add_weighted, dot
 from bgpath.penalties.base import Face, Model, Term
-from bgpath.runtime.jit import Indices, Vector, routine
+from bgpath.runtime.jit import Indices, Vector, inlined, routine
 
 
-@routine
+@inlined
 def room(term: Term, j: int, direction: float) -> float:
     """How large a variable may be on the side that `direction` points to."""
     return term.limits.upper[j] if direction > 0 else -term.limits.lower[j]
 
 
-@routine
+@inlined
 def is_capped(term: Term, j: int, coef: float) -> bool:
     """Whether a non-zero variable is at its bound, or short of it by rounding alone."""
     return abs(coef) >= room(term, j, coef) * (1 - 1e-14)
 
 
-@routine
+@inlined
 def add_member(term: Term, face: Face, count: int, j: int, coef: float, kinked: bool) -> int:
     """List j after `count` others, to move between its bounds and, if `kinked`, zero. Returns the new count."""
     face.members[count] = j
@@ -28,7 +28,7 @@ def add_member(term: Term, face: Face, count: int, j: int, coef: float, kinked: 
     return count + 1
 
 
-@routine
+@inlined
 def move_one(model: Model, j: int, new: float) -> float:
     """Set a coefficient. If that minimises along it, the model has fallen by at least the returned amount."""
     change = new - model.coef[j]
@@ -47,7 +47,7 @@ def pull_along(model: Model, which: Indices, direction: Vector) -> float:
     return total
 
 
-@routine
+@inlined
 def stiffness_along(model: Model, which: Indices, direction: Vector, pull: float, force: float) -> float:
     """The model's curvature in a direction with this `pull`, by taking a step of the size that `force` suggests.
 

@@ -57,21 +57,21 @@ def inlined(function: Function) -> Function:
     return register_jitable(no_cpython_wrapper=True, forceinline=True, **options)(function)
 
 
-def _numba_type(annotation: Any) -> Any:
+def numba_type(annotation: Any) -> Any:
     if get_origin(annotation) is Annotated:
         return get_args(annotation)[1]
     if get_origin(annotation) is tuple:
-        return types.Tuple([_numba_type(item) for item in get_args(annotation)])
+        return types.Tuple([numba_type(item) for item in get_args(annotation)])
     if issubclass(annotation, tuple):
         fields = get_type_hints(annotation, include_extras=True).values()
-        return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
+        return types.BaseTuple.from_types([numba_type(field) for field in fields], annotation)
     return {float: types.float64, int: types.int64, bool: types.boolean, type(None): types.none}[annotation]
 
 
 @cache
 def _signature(declaration: Callable[..., Any]) -> Any:
     _, *arguments, result = get_type_hints(declaration, include_extras=True).values()
-    return _numba_type(result)(*map(_numba_type, arguments))
+    return numba_type(result)(*map(numba_type, arguments))
 
 
 def virtual(declaration: Function) -> Function:

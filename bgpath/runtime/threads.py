@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="bgpath")  # threads start on demand
 
 
@@ -29,7 +29,7 @@ def _blas() -> tuple[Any, threading.Lock]:
 
 
 if hasattr(os, "register_at_fork"):  # a child inherits neither threads nor the right to their locks
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=pool.cache_clear)
     os.register_at_fork(after_in_child=_blas.cache_clear)
 
 
@@ -44,7 +44,7 @@ def in_chunks(task: Callable[[Iterator[slice]], Result], length: int, chunk: int
     def work() -> Result:
         return task(slice(start, min(start + chunk, length)) for start in starts)
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, -(-length // chunk)) - 1)]
+    helpers = [pool().submit(work) for _ in range(min(threads, -(-length // chunk)) - 1)]
     try:
         results = [work()]
     finally:
@@ -56,7 +56,7 @@ def in_chunks(task: Callable[[Iterator[slice]], Result], length: int, chunk: int
 def interruptibly(task: Callable[[], Result], stop: Callable[[], None]) -> Result:
     """Run a long kernel on another thread, so that this one can hear Ctrl-C and call `stop`."""
     try:
-        return _pool().submit(task).result()
+        return pool().submit(task).result()
     except BaseException:
         stop()
         raise

@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import math
 
-from bgpath.designs.columns import combine, dots
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_gap
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
 from bgpath.runtime.simd import copy, dot_tile, fill
 from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import add_free_members, align
+from bgpath.solver.passes import combine, dots
 from bgpath.solver.state import Heading, Point, Step, Subproblem
 
 RESOLUTION = 1e-15  # no gap below this share of the objective is claimed
@@ -41,11 +41,11 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
         restart(free, point.curvature)
     align(sub, point, step, face, Heading(members, members[:0], 0.0, True), free)
     for _ in range(min(count, 2)):  # the second pass removes what rounding left of the first
-        dots(sub.columns, members, point.dual, point.gradient)
+        dots(sub.crew, sub.columns, members, point.dual, point.gradient)
         fill(shift[: sub.n_free], 0.0)
         add_solution(free, point.gradient, shift)
         fill(step.rows, 0.0)
-        combine(sub.columns, members, shift, step.rows)
+        combine(sub.crew, sub.columns, members, shift, step.rows)
         if not sub.loss.quadratic and _too_far(step.rows, point.curvature[0]):
             length = math.inf
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
@@ -76,7 +76,7 @@ def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
         point.bound[j] += moved * sub.norm[j]
         step.listed[doubtful] = j
         doubtful += (point.coef[j] != 0) | (not point.bound[j] < floor[j])
-    dots(sub.columns, step.listed[:doubtful], point.dual, point.gradient)
+    dots(sub.crew, sub.columns, step.listed[:doubtful], point.dual, point.gradient)
     count, noise = 0, 1e-14 * math.sqrt(dot_tile(point.anchor, (0,), point.anchor, (0,), len(point.anchor))[0]) * lam
     for j in range(sub.n_free):  # at a bound, a copy of a projected column has only rounding for a gradient
         point.gradient[j] *= abs(point.gradient[j]) > noise * sub.norm[j]

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgpath.runtime.jit import Indices, Matrix, Vector, reduction, routine
+from bgpath.runtime.crew import reader, share
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded
+from bgpath.solver.passes import Crew, parts_for
 
 # The least pivot, as a share of the diagonal. A dependent variable then gets a very long step along the
 # dependency, which ends where some other variable reaches zero: a swap.
@@ -32,6 +34,7 @@ class Factor(NamedTuple):
     block: Matrix  # scratch: right-hand sides
     images: Matrix  # scratch: entering columns, times the Hessian
     corner: Matrix  # scratch: their products with each other
+    extra: Matrix  # scratch: their products with other columns
 
 
 def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | None = None) -> Factor:
@@ -52,6 +55,7 @@ def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | Non
         aligned((batch, capacity)),
         aligned((batch, curvature.shape[1]), zero=False),
         np.empty((batch, batch)),
+        np.empty((batch, 264)),
     )
     if old is not None:
         size, stop = old.size[0], padded(old.size[0])
@@ -75,14 +79,14 @@ def _four_rows(factor: Factor, i: int, j: int) -> tuple[int, int, int, int]:
 
 
 @routine
-def _forward(factor: Factor, count: int) -> None:
-    """Solve R'z = b in place, for the first `count` rows of `block`."""
+def _forward(factor: Factor, first: int, last: int) -> None:
+    """Solve R'z = b in place, for the rows of `block` from `first` to before `last`."""
     R, inverse, block, stop = factor.values, factor.inverse, factor.block, padded(factor.size[0])
     for i in range(0, factor.size[0], 4):
         line = i // 8 * 8
         a, b, c, _ = _four_rows(factor, i, i)
         rows = _four_rows(factor, i, line)
-        for k in range(count):
+        for k in range(first, last):
             z = block[k, i:]
             z0 = z[0] * inverse[i]
             z1 = (z[1] - z0 * R[a + 1]) * inverse[i + 1]
@@ -90,6 +94,20 @@ def _forward(factor: Factor, count: int) -> None:
             z3 = (z[3] - z0 * R[a + 3] - z1 * R[b + 3] - z2 * R[c + 3]) * inverse[i + 3]
             add_scaled(block, k * block.shape[1] + line, R, rows, (-z0, -z1, -z2, -z3), stop - line)
             z[0], z[1], z[2], z[3] = z0, z1, z2, z3
+
+
+class _Batch(NamedTuple):
+    factor: Factor
+    size: int
+
+
+_read_batch = reader(_Batch)
+
+
+@kernel
+def forward_task(job: int, part: int, parts: int) -> None:
+    factor, count = _read_batch(job)
+    _forward(factor, count * part // parts, count * (part + 1) // parts)
 
 
 @routine
@@ -116,7 +134,7 @@ def add_solution(factor: Factor, right: Vector, out: Vector) -> None:
     """Add the solution of R'R x = `right` to `out`. Both are indexed by variable."""
     for i in range(padded(factor.size[0])):
         factor.block[0, i] = right[factor.member[i]] if factor.inverse[i] > 0 else 0.0
-    _forward(factor, 1)
+    _forward(factor, 0, 1)
     _add_backward(factor, out)
 
 
@@ -161,6 +179,26 @@ def pin(factor: Factor, variables: Indices, point: Vector, ends: Vector) -> None
 
 
 @routine
+def tie(factor: Factor, leader: int, other: int, share: float, point: Vector) -> None:
+    """Change variables, in the factor and in `point`: `leader` takes `other` along, which keeps only the excess."""
+    R, origin, place = factor.values, factor.origin, factor.place
+    early, late = min(place[leader], place[other]), max(place[leader], place[other])
+    # The later position holds the joint column, which keeps R triangular.
+    if place[leader] == late:
+        keep, take, point[other] = 1.0, share, point[other] - share * point[leader]
+    else:
+        keep, take, joint = share, 1.0, point[other] / share
+        point[leader], point[other] = joint, point[leader] - joint
+    for i in range(late):
+        own = R[origin[i] + early] if i < early else 1 / factor.inverse[i] if i == early else 0.0
+        R[origin[i] + late] = keep * R[origin[i] + late] + take * own
+    factor.inverse[late] /= abs(keep)
+    for j in range(late + 1, factor.size[0] if keep < 0 else 0):
+        R[origin[late] + j] *= -1
+    factor.member[late], factor.member[early], place[leader], place[other] = leader, other, late, early
+
+
+@routine
 def close_holes(factor: Factor) -> None:
     R, member, place, size = factor.values, factor.member, factor.place, 0
     for i in range(factor.size[0]):
@@ -191,13 +229,13 @@ def restart(factor: Factor, curvature: Matrix) -> None:
 
 
 @routine
-def append(factor: Factor, entrants: Indices) -> None:
+def append(crew: Crew, factor: Factor, entrants: Indices) -> None:
     """Take in variables whose Hessian entries are in `block` (with the members) and `corner` (with each other)."""
     R, block, corner = factor.values, factor.block, factor.corner
     size, count, stride = factor.size[0], len(entrants), block.shape[1]
     for k in range(count):
         fill(block[k, size : padded(size + count)], 0.0)
-    _forward(factor, count)
+    share(crew.board, crew.forward, _Batch(factor, count), min(parts_for(crew, size * size * count // 4), count))
     for k in range(count):
         p = size + k
         fill(block[k, size : padded(size + count)], 0.0)

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 
-from bgpath.designs.columns import dot, dots, length, weighted_square
+from bgpath.designs.columns import dot, weighted_square
 from bgpath.penalties.base import Face, Model, penalty_sweep, penalty_value
 from bgpath.penalties.steps import move_one
 from bgpath.runtime.jit import Indices, kernel, routine
 from bgpath.runtime.simd import copy
 from bgpath.solver.certificate import RESOLUTION, duality_gap, find_live, project
 from bgpath.solver.cholesky import Factor, restart
+from bgpath.solver.edges import stay_on_face
 from bgpath.solver.hessian import find_face
 from bgpath.solver.moves import ROUNDING, line_search, set_out
 from bgpath.solver.newton import aim
+from bgpath.solver.passes import dots
 from bgpath.solver.state import (
+    CROWD,
+    DAMPING,
     FROZEN,
     INTERRUPTED,
     LAMBDA_BEFORE,
@@ -27,15 +31,17 @@ from bgpath.solver.state import (
     Step,
     Subproblem,
 )
+from bgpath.solver.tactics import adjust_damping, clear_entrants, forcing, has_small_blocks, worth_factoring
 
 MAX_ROUNDS = 2000
 PATIENCE = 10  # rounds that may improve neither the gap nor the objective
-MAX_FACTOR = 6000  # variables; their factor takes 150 MB
 
 
 @routine
-def _sweep(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float, thorough: bool) -> float:
-    """Coordinate descent from `base` to `swept`. Returns the decrease in the model."""
+def _sweep(
+    sub: Subproblem, point: Point, step: Step, live: Indices, entering: Indices, lam: float, thorough: bool
+) -> float:
+    """Coordinate descent over `entering`, from `base` to `swept`. Returns the decrease in the model."""
     _, lower, upper = sub.term.limits
     strayed = False  # whether the projection has left the bounds, so that the sweep must set out from `coef`
     for j in range(sub.n_free):
@@ -51,27 +57,16 @@ def _sweep(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float,
             point.diagonal[j] = weighted_square(sub.columns, j, point.curvature[0])
     copy(point.residual if strayed else point.dual, step.rows)
     model = Model(sub.columns, step.swept, step.rows, point.curvature[0], point.diagonal, point.gradient, sub.original)
-    decrease = penalty_sweep(sub.term.sweep, sub.term, model, live[sub.n_free :], lam, thorough)
+    decrease = penalty_sweep(sub.term.sweep, sub.term, model, entering[sub.n_free :], lam, thorough)
     for j in range(sub.n_free):
         if point.diagonal[j] > 0 and (thorough or not lower[j] < step.swept[j] < upper[j]):
             best = step.swept[j] + dot(sub.columns, j, step.rows) / point.diagonal[j]
             decrease += move_one(model, j, min(max(best, lower[j]), upper[j]))
     if thorough:  # so much has moved that Newton's method needs the gradient anew
-        dots(sub.columns, live, step.rows, point.gradient)
+        dots(sub.crew, sub.columns, live, step.rows, point.gradient)
         for j in live:
             step.base[j] = step.swept[j]
     return decrease
-
-
-@routine
-def _worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool) -> bool:
-    """Solving with a factor reads size^2 values, and an iteration without one reads every column twice."""
-    size = stored = 0
-    for j in live:
-        size += point.coef[j] != 0
-        stored += length(sub.columns, j) if point.coef[j] != 0 else 0
-    cheap = size * size <= (6 if was else 4) * stored
-    return size <= MAX_FACTOR and len(live) <= 2 * MAX_FACTOR and (cheap or point.notes[STUBBORN] > 0)
 
 
 @routine
@@ -80,36 +75,40 @@ def _solve(
 ) -> tuple[float, float, float]:
     """Take rounds until the gap is within `tol` or progress stops. Returns the loss, the gap and the penalty."""
     loss, objective = set_out(sub, point, step, face, lam)
-    best_gap, best_objective, idle, thorough, gap, live = math.inf, math.inf, 0, False, math.inf, step.live[:0]
+    gap = best_gap = best_objective = math.inf
+    idle, careful, damping, live = 0, False, point.notes[DAMPING], step.live[:0]
     for turn in range(MAX_ROUNDS + 1):
         projection = project(sub, point, step, face, free)
         live = step.live[: find_live(sub, point, step, lam)]
         gap = duality_gap(sub, point, live, lam, loss, objective, projection)
+        good = gap <= max(tol, 2 * RESOLUTION * abs(objective))
         idle = 0 if gap < 0.9 * best_gap or objective < best_objective * (1 - 100 * ROUNDING) else idle + 1
         best_gap, best_objective = min(gap, best_gap), min(objective, best_objective)
-        good = gap <= max(tol, 2 * RESOLUTION * abs(objective))
-        if turn > 0 and (
-            good or idle > PATIENCE or turn == MAX_ROUNDS or point.notes[FROZEN] + point.notes[INTERRUPTED] > 0
-        ):
+        halted = idle > PATIENCE or turn == MAX_ROUNDS or point.notes[FROZEN] > 0 or point.notes[INTERRUPTED] > 0
+        if turn > 0 and (good or halted):  # one sweep at least, so that the first entrant is seen just below lambda_max
             break
 
-        if turn >= 30 or idle > 3:
+        if turn >= 60 or idle > 3:
             point.notes[STUBBORN] = 1
-        factored = _worth_factoring(sub, point, live, factor.size[0] > 0)
-        thorough = thorough or sub.term.thorough or not factored
-        decrease = _sweep(sub, point, step, live, lam, thorough)
+        factored = worth_factoring(sub, point, live, factor.size[0] > 0, turn)
+        thorough = careful or sub.term.thorough or not factored
+        entering = live if thorough or good else step.listed[: clear_entrants(sub, point, step, face, live, lam)]
+        decrease = _sweep(sub, point, step, live, entering, lam, thorough)
         if point.notes[FROZEN] > 0 or (good and decrease == 0):
             continue
+
         members, followers = find_face(sub, face, step.swept, live)
         heading = Heading(face.members[:members], face.followers[:followers], lam, factored)
         if factored and members > len(factor.member):
             point.notes[ROOM_WANTED] = members
             break
-        if not factored:
+        if not factored or has_small_blocks(sub):
             restart(factor, point.curvature)
-        aim(sub, point, step, face, heading, factor, live, min(max(0.3 * tol / gap, 0.03 if turn == 0 else 0.003), 0.3))
+        aim(sub, point, step, face, heading, factor, live, forcing(sub, tol / gap, turn), damping)
+        stay_on_face(sub, point, step, face, heading, factor, live, 0.0 if careful else 0.25)
+
         loss, objective, retreats = line_search(sub, point, step, face, heading, live, objective, decrease)
-        thorough = retreats > 0 or idle > 1
+        careful, damping = retreats > 0 or idle > 1, adjust_damping(sub, point, damping, factored, turn, retreats)
     return loss, min(gap, objective), penalty_value(sub.term.value, sub.term, point.coef, live[sub.n_free :])
 
 
@@ -143,6 +142,9 @@ def solve_run(
         copy(point.eta, run.eta[k])
         for row in range(len(sub.term.state)):
             copy(sub.term.state[row], run.state[k, row * sub.term.state.shape[1] :])
-        if run.loss[k] < enough:
+        support = 0
+        for value in point.coef[sub.n_free :]:
+            support += value != 0
+        if run.loss[k] < enough or support > point.notes[CROWD]:
             return k + 1
     return len(run.lambdas)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from bgpath.designs.columns import add, combine, cross, dot, dots
+from bgpath.designs.columns import add
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_face
 from bgpath.runtime.jit import Indices, Vector, routine
 from bgpath.runtime.simd import fill
 from bgpath.solver.cholesky import Factor, append, close_holes, delete
+from bgpath.solver.passes import combine, cross, dots
 from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
 
 
@@ -47,10 +48,10 @@ def multiply(
         vector[j] = face.share[j] * vector[face.leader[j]]
     fill(step.rows, 0.0)
     for which in (members, followers):
-        combine(sub.columns, which, vector, step.rows)
+        combine(sub.crew, sub.columns, which, vector, step.rows)
     apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
     for which in (members, followers):
-        dots(sub.columns, which, step.rows, out)
+        dots(sub.crew, sub.columns, which, step.rows, out)
     for j in followers:
         out[face.leader[j]] += face.share[j] * out[j]
     for j in members:
@@ -75,12 +76,15 @@ def _extend(sub: Subproblem, face: Face, heading: Heading, factor: Factor, entra
     for k in range(count):
         apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
     for which, out in ((factor.member[:size], factor.block), (entrants, factor.corner)):
-        cross(sub.columns, which, images[:count], out)
-    for j in heading.followers:
-        p = factor.place[face.leader[j]]
-        for k in range(count if p >= 0 else 0):
-            entries = factor.block[k, p:] if p < size else factor.corner[k, p - size :]
-            entries[0] += face.share[j] * dot(sub.columns, j, images[k])
+        cross(sub.crew, sub.columns, which, images[:count], out)
+    for first in range(0, len(heading.followers), factor.extra.shape[1]):
+        followers = heading.followers[first : first + factor.extra.shape[1]]
+        cross(sub.crew, sub.columns, followers, images[:count], factor.extra)
+        for at, j in enumerate(followers):
+            p = factor.place[face.leader[j]]
+            out, column = (factor.block, p) if p < size else (factor.corner, p - size)
+            for k in range(count if p >= 0 else 0):
+                out[k, column] += face.share[j] * factor.extra[k, at]
     for k in range(count):
         i = entrants[k]
         factor.corner[k, k] += lam * face.bend[i]
@@ -90,7 +94,7 @@ def _extend(sub: Subproblem, face: Face, heading: Heading, factor: Factor, entra
             if sub.term.block[j] == sub.term.block[i]:
                 entries = factor.block[k, p:] if p < size else factor.corner[k, p - size :]
                 entries[0] -= lam * face.lean[i] * face.lean[j]
-    append(factor, entrants)
+    append(sub.crew, factor, entrants)
 
 
 @routine

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from bgpath.designs.columns import combine
 from bgpath.families.base import evaluate_loss
-from bgpath.penalties.base import Face, penalty_value
+from bgpath.penalties.base import Face, penalty_confine, penalty_value
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
 from bgpath.runtime.simd import copy
 from bgpath.solver.hessian import find_face
+from bgpath.solver.passes import combine
 from bgpath.solver.state import (
     CEILING,
     FROZEN,
@@ -32,7 +32,7 @@ def _try(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float) -
         step.listed[count] = j
         count += step.trial[j] != 0
     copy(sub.offset, point.eta)
-    combine(sub.columns, step.listed[:count], step.trial, point.eta)
+    combine(sub.crew, sub.columns, step.listed[:count], step.trial, point.eta)
     loss = evaluate_loss(sub.loss.evaluate, sub.loss, point.eta, point.residual, point.curvature)
     return loss, loss + lam * penalty_value(sub.term.value, sub.term, step.trial, live[sub.n_free :])
 
@@ -106,6 +106,9 @@ def line_search(
             retreat = 1 - 0.5 ** (attempt * (attempt + 1) // 2)
             for j in heading.members:
                 step.trial[j] = step.target[j] - retreat * (step.target[j] - step.swept[j])
+            if sub.term.confine:
+                _keep_on_face(sub, face, heading.members, heading.followers[:0], step.trial)
+                penalty_confine(sub.term.confine, sub.term, heading.members, step.weight, step.trial)
             _keep_on_face(sub, face, heading.members, heading.followers, step.trial)
         loss, value = _try(sub, point, step, live, heading.lam)
         if value <= allowed - 0.1 * share * promise or share == 0 or point.notes[INTERRUPTED] > 0:

@@ -6,23 +6,13 @@ preconditions conjugate gradients, and where the face is too large to factor, th
 
 from __future__ import annotations
 
-import math
-
 from bgpath.penalties.base import Face
-from bgpath.runtime.jit import Indices, Vector, routine, virtual
-from bgpath.solver.cholesky import Factor, add_solution, pin, restart
+from bgpath.runtime.jit import Indices, Vector, routine
+from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import align, lean_on, multiply
 from bgpath.solver.state import DEBT, INTERRUPTED, STUBBORN, Heading, Point, Step, Subproblem
 
 RIGHT, SCALED, SEARCH, IMAGE, DIAGONAL, SUMS, SOFTNESS = range(SPARE_ROWS := 7)  # rows of `Step.spare`
-
-
-@virtual
-def balance_pieces(
-    at: int, sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor, live: Indices
-) -> None:
-    """Move `target` and the multipliers of the penalty's pieces, so that the pieces in use are equal and largest."""
-    raise NotImplementedError
 
 
 @routine
@@ -30,10 +20,7 @@ def _prepare_diagonal(sub: Subproblem, point: Point, step: Step, face: Face, hea
     """What `_divide` needs to invert the Hessian with the loss's part cut down to its diagonal."""
     diagonal, members = step.spare[DIAGONAL], heading.members
     for j in members:
-        diagonal[j] = point.diagonal[j] + heading.lam * face.bend[j]
-    for j in heading.followers:
-        diagonal[face.leader[j]] += face.share[j] ** 2 * point.diagonal[j]
-    for j in members:
+        diagonal[j] = step.weight[j] + heading.lam * face.bend[j]
         diagonal[j] = 1 / diagonal[j] if diagonal[j] > 0 else 0.0
     if len(sub.term.block):
         for j in members:
@@ -84,31 +71,26 @@ def conjugate_gradients(
         stiffness = 0.0
         for j in members:
             stiffness += search[j] * image[j]
-        length, previous = size / max(stiffness, 1e-10 * size), size
+        # Along a flat direction only a kink can end the step. A factor has made it long enough already.
+        flat = not stiffness > (1e-3 if heading.factored else 1e-10) * size
+        length, previous = size / stiffness if not flat else 1.0 if heading.factored else 1e10, size
         for j in members:
             out[j] += length * search[j]
             right[j] -= length * image[j]
-        if not stiffness > 1e-10 * size:  # a flat direction: only a kink can end it
+        if flat:
             return iteration + 1
     point.notes[STUBBORN] = 1
     return limit
 
 
 @routine
-def _first_edges(step: Step, face: Face, members: Indices, walker: Vector, edge: Vector) -> int:
-    """Walk towards `target` until some members meet the face's edge, and list them."""
-    target, reach, nearest = step.target, step.spare[RIGHT], math.inf
-    for j in members:
-        edge[j], reach[j] = min(max(target[j], face.low[j]), face.high[j]), math.inf
-        if face.low[j] > target[j] or target[j] > face.high[j]:
-            reach[j] = (edge[j] - walker[j]) / (target[j] - walker[j])
-            nearest = min(nearest, reach[j])
-    count = 0
-    for j in members if nearest < math.inf else members[:0]:
-        walker[j] += nearest * (target[j] - walker[j])
-        step.listed[count] = j
-        count += reach[j] <= nearest
-    return count
+def _set_right_side(point: Point, step: Step, face: Face, heading: Heading) -> None:
+    """The model's negative gradient at `base`."""
+    right = step.spare[RIGHT]
+    for j in heading.members:
+        right[j] = point.gradient[j] - heading.lam * (face.slope[j] + face.bend[j] * (step.base[j] - step.swept[j]))
+    for j in heading.followers:
+        right[face.leader[j]] += face.share[j] * point.gradient[j]
 
 
 @routine
@@ -121,35 +103,28 @@ def aim(
     factor: Factor,
     live: Indices,
     forcing: float,
+    damping: float,
 ) -> None:
-    """Set `target` to the minimum of the quadratic model on the face of `swept`.
-
-    With a factor, members that would leave the face are pinned to its edge, in the order that they get there.
-    """
+    """Set `target` to the minimum of the quadratic model on the face of `swept`, as if that had no edges."""
     members, followers, lam, factored = heading
-    exact, right, walker = factored and sub.loss.quadratic and sub.term.linear, step.spare[RIGHT], step.trial
+    exact = factored and sub.loss.quadratic and sub.term.linear
+    for j in live:
+        step.target[j] = step.swept[j]
+        step.weight[j] = point.diagonal[j]
+    for j in followers:
+        step.weight[face.leader[j]] += face.share[j] ** 2 * point.diagonal[j]
+    for j in members:
+        step.target[j] = step.base[j]
+        face.bend[j] += 0.0 if exact else damping * step.weight[j] / lam
     if factored:
         # Rebuild once the iterations that a stale factor has added would have paid for a new one.
         if point.notes[DEBT] > 2 + len(members) / 16 or factor.size[0] == 0:
             restart(factor, point.curvature)
             point.notes[DEBT], exact = 0, True
         align(sub, point, step, face, heading, factor)
-    for j in live:
-        step.target[j] = walker[j] = step.swept[j]
-    for j in members:
-        slope = face.slope[j] + face.bend[j] * (step.base[j] - step.swept[j])
-        right[j], step.target[j] = point.gradient[j] - lam * slope, step.base[j]
-    for j in followers:
-        right[face.leader[j]] += face.share[j] * point.gradient[j]
+    _set_right_side(point, step, face, heading)
     if exact:
-        add_solution(factor, right, step.target)
+        add_solution(factor, step.spare[RIGHT], step.target)
     else:
         iterations = conjugate_gradients(sub, point, step, face, heading, factor, forcing, step.target)
         point.notes[DEBT] += iterations - 0.5 if factored else 0
-    while point.notes[INTERRUPTED] == 0:
-        if sub.balance:
-            balance_pieces(sub.balance, sub, point, step, face, heading, factor, live)
-        count = _first_edges(step, face, members, walker, step.spare[SCALED]) if factored else 0
-        if count == 0:
-            return
-        pin(factor, step.listed[:count], step.target, step.spare[SCALED])

@@ -8,6 +8,7 @@ from bgpath.designs.columns import Columns
 from bgpath.families.base import Loss
 from bgpath.penalties.base import Term
 from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.solver.passes import Crew
 
 # The solver's few running numbers, by their place in `Point.notes`.
 (
@@ -15,16 +16,19 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
     LAMBDA_BEFORE,  # of `Point.before`
     DEBT,  # conjugate-gradient iterations that a fresh factor would have saved
     STUBBORN,  # set once conjugate gradients have proved too slow without a factor
+    DAMPING,  # what the first round of the last lambda needed
     CEILING,  # the null objective, which no starting point should exceed
+    CROWD,  # a run ends at a solution with a larger support than this
     FROZEN,  # set to measure the gap where the solver stands, without moving
     ROOM_WANTED,  # the factor's capacity that the kernel stopped to ask for
     INTERRUPTED,
-) = range(8)
+) = range(10)
 
 
 class Subproblem(NamedTuple):
     """The problem restricted to the working set. Its unpenalised variables come first."""
 
+    crew: Crew
     columns: Columns
     loss: Loss
     term: Term
@@ -69,6 +73,7 @@ class Step(NamedTuple):
     swept: Vector
     target: Vector  # of Newton's method
     trial: Vector
+    weight: Vector  # the loss's curvature along each member of the face, followers included
     live: Indices
     listed: Indices  # scratch
     spare: Matrix  # scratch, by variable

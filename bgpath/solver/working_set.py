@@ -7,15 +7,18 @@ import math
 import numpy as np
 
 from bgpath.penalties.base import Face, Term
+from bgpath.runtime.crew import MAX_PARTS, hands, run_part
 from bgpath.runtime.jit import Flags, Indices, Vector, address
 from bgpath.runtime.simd import aligned
 from bgpath.runtime.threads import interruptibly
 from bgpath.solver import cholesky, pieces
 from bgpath.solver.descent import solve_run
-from bgpath.solver.newton import SPARE_ROWS, balance_pieces
+from bgpath.solver.edges import balance_pieces
+from bgpath.solver.newton import SPARE_ROWS
+from bgpath.solver.passes import WORTH_SHARING, Crew, tasks
 from bgpath.solver.pool import MARK, NORM, Pool
 from bgpath.solver.problem import Problem
-from bgpath.solver.state import CEILING, INTERRUPTED, LAST_LAMBDA, ROOM_WANTED, Point, Run, Step, Subproblem
+from bgpath.solver.state import CEILING, CROWD, INTERRUPTED, LAST_LAMBDA, ROOM_WANTED, Point, Run, Step, Subproblem
 
 COEF, LAST, BEFORE, GRADIENT, BOUND, DIAGONAL = range(6)  # the rows of the table, which begin a `Point`
 _QUICK = 1 << 18  # stored values that a kernel gets through too soon for Ctrl-C to matter
@@ -30,7 +33,7 @@ class WorkingSet:
         self.holds = np.zeros((d + 1) * problem.n_classes, bool)  # by variable; the intercepts' entries come last
         self.variables = np.empty(0, np.int64)
         self.notes = np.zeros(INTERRUPTED + 1)
-        self.notes[CEILING] = math.inf
+        self.notes[CEILING] = self.notes[CROWD] = math.inf
         self._pool = Pool(problem)
         self._table = np.empty((6, 0))
         self._rows = aligned((5 + response.curvature_rows, response.offset.size))
@@ -82,6 +85,9 @@ class WorkingSet:
         self.add(variables)
         order = self.variables.argsort()
         self.coef[order[self.variables.searchsorted(variables, sorter=order)]] = coef
+        problem = self.problem
+        free = self.coef[len(problem.intercepts) : self.n_free].reshape(problem.n_classes, len(problem.free))
+        free -= free[0] * problem.floating(problem.free)
 
     def restart_from(self, coef: Vector) -> None:
         """Stand at `coef`, which may stop short of the newest variables, and forget the path so far."""
@@ -89,10 +95,19 @@ class WorkingSet:
         self.coef[: len(coef)] = coef
         self.notes[LAST_LAMBDA] = 0
 
-    def _subproblem(self) -> Subproblem:
+    def pause_beyond(self, size: int) -> None:
+        """End each run at the first solution with more than this many penalised coefficients in use."""
+        self.notes[CROWD] = size
+
+    def _subproblem(self, crew: Crew) -> Subproblem:
         problem, pool = self.problem, self._pool
         classes, columns = problem.split(self.variables)
-        term = problem.penalty.term(columns, classes, problem.limits_of(columns))._replace(state=self._state)
+        limits = problem.limits_of(columns)
+        if problem.n_classes > 1:  # like an intercept, a floating column is held at zero in the first class
+            floating = problem.floating(columns[: self.n_free]).nonzero()[0]
+            reach = np.where(classes[floating] == 0, 0.0, math.inf)
+            limits.lower[floating], limits.upper[floating] = -reach, reach
+        term = problem.penalty.term(columns, classes, limits)._replace(state=self._state)
         original = np.arange(len(self))
         if problem.penalty.one_copy_suffices:
             # In each set of copies, one in use is the original, or else the lowest variable.
@@ -100,6 +115,7 @@ class WorkingSet:
         balance = address(balance_pieces, pieces.balance) if len(term.pieces) else 0
         response, facts = problem.response, pool.facts
         return Subproblem(
+            crew,
             pool.columns,
             response.loss,
             term,
@@ -113,14 +129,22 @@ class WorkingSet:
 
     def _scratch(self, term: Term) -> tuple[Step, Face]:
         count = len(term.pieces)
-        reals, lists = np.zeros((10 + SPARE_ROWS + count, len(self))), np.empty((5, len(self) + 1), np.int64)
+        reals, lists = np.zeros((11 + SPARE_ROWS + count, len(self))), np.empty((5, len(self) + 1), np.int64)
         small = np.zeros(pieces.scratch_shape(count))
-        step = Step._make((*reals[:4], lists[0], lists[1], reals[10:], small, self._rows[4]))
-        return step, Face._make((*lists[2:], *reals[4:10]))
+        step = Step._make((*reals[:5], lists[0], lists[1], reals[11:], small, self._rows[4]))
+        return step, Face._make((*lists[2:], *reals[5:11]))
 
     def solve(self, lambdas: Vector, tolerances: Vector, enough: float = -math.inf) -> Run:
         """Solve each lambda in turn over these variables alone, and stop once the loss is below `enough`."""
-        sub, count = self._subproblem(), len(lambdas)
+        work = self._pool.columns.start[-1] * (6 if self.problem.design.has_row_numbers else 1) + self._rows.shape[1]
+        threads = max(min(self.problem.threads, MAX_PARTS, int(work) // (4 * WORTH_SHARING)), 1)
+        with hands(threads - 1) as board:
+            sums = aligned((threads - 1, self._rows.shape[1]), zero=False)
+            crew = Crew(board, threads, sums, *tasks(), address(run_part, cholesky.forward_task))
+            return self._run(self._subproblem(crew), lambdas, tolerances, enough, work < _QUICK)
+
+    def _run(self, sub: Subproblem, lambdas: Vector, tolerances: Vector, enough: float, quick: bool) -> Run:
+        count = len(lambdas)
         step, face = self._scratch(sub.term)
         point = Point._make((*self._table, *self._rows[:4], self._curvature, self.notes))
         (coef, bound), (duals, eta) = np.empty((2, count, len(self))), aligned((2, count, len(sub.offset)), zero=False)
@@ -132,7 +156,6 @@ class WorkingSet:
             return solve_run(sub, point, step, face, self._factor, self._free, run, done, enough)
 
         while True:
-            quick = sub.columns.start[-1] + len(sub.offset) < _QUICK
             done = advance() if quick else interruptibly(advance, lambda: self.notes.put(INTERRUPTED, 1))
             if not self.notes[ROOM_WANTED]:
                 return run if done == count else Run(*(field[:done] for field in run))

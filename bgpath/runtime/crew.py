@@ -1,0 +1,144 @@
+"""Lets a kernel share loops of a few microseconds with other cores.
+
+Waking a thread takes longer than such a loop, so while a long kernel runs, its hands spin on a notice board. The
+kernel takes every part that no hand has claimed, so it never waits for one that has yet to start.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from bgpath.runtime.jit import Indices, kernel, numba_type, routine, virtual
+from bgpath.runtime.simd import aligned
+from bgpath.runtime.threads import pool
+
+MAX_PARTS = 8
+UNCLAIMED, TASK, JOB, PARTS, DISMISSED = range(5)
+FINISHED = 8  # on a cache line of its own
+_SPINS = 100_000  # a few milliseconds, after which an idle hand naps
+
+
+@virtual
+def run_part(at: int, job: int, part: int, parts: int) -> None:
+    """Do one part of the job that lies at this address."""
+    raise NotImplementedError
+
+
+def _slot(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+
+
+@intrinsic
+def _read(_: Any, board: Any, slot: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(_slot(context, builder, signature, values), "acquire", 8)
+
+    return types.int64(board, types.int64), emit
+
+
+@intrinsic
+def _swap(_: Any, board: Any, slot: Any, old: Any, new: Any) -> Any:
+    """Atomically replace `old` with `new`, and say whether it was there."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_value(
+            builder.cmpxchg(_slot(context, builder, signature, values), *values[2:], "seq_cst"), 1
+        )
+
+    return types.boolean(board, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def _relax(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if builder.module.triple.startswith("x86"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), [])
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic
+def _address_of(_: Any, value: Any) -> Any:
+    """Put a value on the caller's stack."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), cgutils.intp_t)
+
+    return types.int64(value), emit
+
+
+def reader(job_class: type) -> Any:
+    """A function for tasks that turns a job's address back into the named tuple that was shared."""
+
+    @intrinsic
+    def read(_: Any, at: Any) -> Any:
+        kind = numba_type(job_class)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(builder.inttoptr(values[0], context.get_value_type(kind).as_pointer()))
+
+        return kind(types.int64), emit
+
+    return read
+
+
+@routine
+def _take_part(board: Indices) -> bool:
+    unclaimed = _read(board, UNCLAIMED)
+    if unclaimed == 0 or not _swap(board, UNCLAIMED, unclaimed, unclaimed - 1):
+        return False
+    run_part(board[TASK], board[JOB], unclaimed, board[PARTS])
+    while True:
+        finished = _read(board, FINISHED)
+        if _swap(board, FINISHED, finished, finished + 1):
+            return True
+
+
+@routine
+def share(board: Indices, task: int, job: Any, parts: int) -> None:
+    """Run every part of a job, which is a named tuple, and return when all are done."""
+    at = _address_of(job)
+    if parts > 1:
+        board[TASK], board[JOB], board[PARTS], board[FINISHED] = task, at, parts, 1
+        _swap(board, UNCLAIMED, 0, parts - 1)
+    run_part(task, at, 0, parts)
+    while parts > 1 and _read(board, FINISHED) < parts:
+        if not _take_part(board):
+            _relax()
+
+
+@kernel
+def _serve(board: Indices) -> None:
+    idle = 0
+    while idle < _SPINS and _read(board, DISMISSED) == 0:
+        idle = 0 if _take_part(board) else idle + 1
+        _relax()
+
+
+@contextmanager
+def hands(count: int) -> Iterator[Indices]:
+    """A notice board that `count` other threads watch until the block ends."""
+    board = aligned(2 * FINISHED, np.int64)
+
+    def serve() -> None:
+        while not board[DISMISSED]:
+            _serve(board)
+            time.sleep(1e-4)
+
+    for _ in range(count):
+        pool().submit(serve)
+    try:
+        yield board
+    finally:
+        board[DISMISSED] = 1

@@ -1,0 +1,101 @@
+"""Keeps Newton's target on its face.
+
+A walker goes from the swept point towards the target. A member that meets zero or a bound is pinned there, two
+whose magnitudes meet on an ordered face are tied, and the factor aims the others afresh. Each such step descends.
+"""
+
+from __future__ import annotations
+
+import math
+
+from bgpath.penalties.base import Face
+from bgpath.runtime.jit import Indices, Vector, routine, virtual
+from bgpath.solver.cholesky import Factor, pin, tie
+from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
+
+EDGE, REACH, MEETING = range(3)  # rows of `Step.spare`
+
+
+@virtual
+def balance_pieces(
+    at: int, sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor, live: Indices
+) -> None:
+    """Move `target` and the multipliers of the penalty's pieces, so that the pieces in use are equal and largest."""
+    raise NotImplementedError
+
+
+@routine
+def _unit(sub: Subproblem, step: Step, j: int) -> float:
+    """What turns a coefficient into the magnitude that an ordered face sorts."""
+    return math.copysign(sub.term.limits.factor[j], step.swept[j])
+
+
+@routine
+def _look_ahead(
+    sub: Subproblem, step: Step, face: Face, members: Indices, factor: Factor, walker: Vector
+) -> tuple[float, int]:
+    """How far, as a share of the way, each member is from its EDGE and from MEETING the one above it.
+
+    Returns the least of these, and how many come before the target.
+    """
+    target, reach, meeting, nearest, count, above = step.target, step.spare[REACH], step.spare[MEETING], math.inf, 0, -1
+    for j in members:
+        reach[j] = meeting[j] = math.inf
+        if factor.place[j] < 0:
+            continue
+        if face.low[j] > target[j] or target[j] > face.high[j]:
+            step.spare[EDGE, j] = min(max(target[j], face.low[j]), face.high[j])
+            reach[j] = max((step.spare[EDGE, j] - walker[j]) / (target[j] - walker[j]), 0.0)
+        if sub.term.ordered and j >= sub.n_free:
+            if above >= 0 and sub.term.classes[above] == sub.term.classes[j]:
+                higher, lower = _unit(sub, step, above), _unit(sub, step, j)
+                now, then = higher * walker[above] - lower * walker[j], higher * target[above] - lower * target[j]
+                meeting[j] = math.inf if then >= 0 else now / (now - then) if now > 0 else 0.0
+            above = j
+        nearest, count = min(nearest, reach[j], meeting[j]), count + (min(reach[j], meeting[j]) < math.inf)
+    return nearest, count
+
+
+@routine
+def _tie(sub: Subproblem, step: Step, face: Face, factor: Factor, walker: Vector, leader: int, other: int) -> None:
+    """Make `other` follow `leader`, but for an excess, left in its `target`, that pinning to 0 removes."""
+    share = _unit(sub, step, leader) / _unit(sub, step, other)
+    face.leader[other], face.share[other], step.spare[EDGE, other] = leader, share, 0.0
+    ends = face.low[other] / share, face.high[other] / share
+    face.low[leader], face.high[leader] = max(face.low[leader], min(ends)), min(face.high[leader], max(ends))
+    company = factor.company[factor.place[leader]] + share * (sub.mark[other] + factor.company[factor.place[other]])
+    tie(factor, leader, other, share, step.target)
+    factor.company[factor.place[leader]], walker[leader] = company, (walker[leader] + walker[other] / share) / 2
+
+
+@routine
+def stay_on_face(
+    sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor, live: Indices, haste: float
+) -> None:
+    """With `haste`, whatever would happen within that share of the way is settled together."""
+    members, walker, target, tied = heading.members, step.trial, step.target, 0
+    for j in members:
+        walker[j] = step.swept[j]
+    while point.notes[INTERRUPTED] == 0:
+        if sub.balance:
+            balance_pieces(sub.balance, sub, point, step, face, heading, factor, live)
+        nearest, coming = _look_ahead(sub, step, face, members, factor, walker) if heading.factored else (0.0, 0)
+        if coming == 0:
+            break
+        for j in members:
+            walker[j] += nearest * (target[j] - walker[j])
+        # A target that very many would cross for lies along a dependency, where one pin changes everything.
+        soon, count, above = nearest + haste if 6 * coming < len(members) else nearest * (1 + 2 * haste), 0, -1
+        for j in members:
+            if step.spare[REACH, j] <= soon:
+                step.listed[count], count, above = j, count + 1, -1
+            elif step.spare[MEETING, j] <= soon and above >= 0:
+                _tie(sub, step, face, factor, walker, min(above, j), max(above, j))
+                step.listed[count] = face.followers[len(heading.followers) + tied] = max(above, j)
+                count, tied, above = count + 1, tied + 1, -1
+            elif factor.place[j] >= 0:
+                above = j
+        pin(factor, step.listed[:count], target, step.spare[EDGE])
+    for at in range(tied - 1, -1, -1):
+        j = face.followers[len(heading.followers) + at]
+        target[j] = face.share[j] * target[face.leader[j]]

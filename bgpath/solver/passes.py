@@ -1,0 +1,104 @@
+"""The passes over many columns that take most of the solver's time, each shared between cores if it is long."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from bgpath.designs import columns as serial
+from bgpath.designs.columns import Columns
+from bgpath.runtime.crew import reader, run_part, share
+from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine
+from bgpath.runtime.simd import add_scaled, fill
+
+WORTH_SHARING = 1 << 15  # values that each core should get
+_DEAL = 32  # columns are dealt out this many at a time, which evens out their lengths
+
+
+class Crew(NamedTuple):
+    board: Indices
+    size: int  # threads, the kernel's own included
+    sums: Matrix  # scratch by row, for each of the others
+    combine: int  # the addresses of the tasks
+    dots: int
+    cross: int
+    forward: int
+
+
+class _Pass(NamedTuple):
+    columns: Columns
+    which: Indices
+    by_variable: Vector
+    by_row: Vector
+    sums: Matrix
+
+
+class _Cross(NamedTuple):
+    columns: Columns
+    which: Indices
+    vectors: Matrix
+    out: Matrix
+
+
+_read_pass, _read_cross = reader(_Pass), reader(_Cross)
+
+
+@kernel
+def _combine(job: int, part: int, parts: int) -> None:
+    columns, which, scales, vector, sums = _read_pass(job)
+    if part > 0:
+        vector = sums[part - 1]
+        fill(vector, 0.0)
+    for first in range(part * _DEAL, len(which), parts * _DEAL):
+        serial.combine(columns, which[first : first + _DEAL], scales, vector)
+
+
+@kernel
+def _dots(job: int, part: int, parts: int) -> None:
+    columns, which, out, vector, _ = _read_pass(job)
+    for first in range(part * _DEAL, len(which), parts * _DEAL):
+        serial.dots(columns, which[first : first + _DEAL], vector, out)
+
+
+@kernel
+def _cross(job: int, part: int, parts: int) -> None:
+    columns, which, vectors, out = _read_cross(job)
+    for first in range(part * _DEAL, len(which), parts * _DEAL):
+        serial.cross(columns, which[first : first + _DEAL], vectors, out, first)
+
+
+def tasks() -> tuple[int, int, int]:
+    return address(run_part, _combine), address(run_part, _dots), address(run_part, _cross)
+
+
+@routine
+def parts_for(crew: Crew, work: int) -> int:
+    return max(min(crew.size, work // WORTH_SHARING), 1)
+
+
+@routine
+def _work(columns: Columns, which: Indices) -> int:
+    """About how long a pass takes, in values of full columns. A sparse value costs as much as six of them."""
+    mean = columns.start[-1] // max(len(columns.start) - 1, 1)
+    return len(which) * min(6 * mean + 30, columns.height) if len(which) > _DEAL else 0
+
+
+@routine
+def combine(crew: Crew, columns: Columns, which: Indices, scales: Vector, vector: Vector) -> None:
+    """`columns.combine`."""
+    parts = parts_for(crew, _work(columns, which) - 2 * len(vector))
+    share(crew.board, crew.combine, _Pass(columns, which, scales, vector, crew.sums), parts)
+    for other in range(parts - 1):
+        add_scaled(vector, 0, crew.sums, (other * len(vector),), (1.0,), len(vector))
+
+
+@routine
+def dots(crew: Crew, columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
+    """`columns.dots`."""
+    share(crew.board, crew.dots, _Pass(columns, which, out, vector, crew.sums), parts_for(crew, _work(columns, which)))
+
+
+@routine
+def cross(crew: Crew, columns: Columns, which: Indices, vectors: Matrix, out: Matrix) -> None:
+    """`columns.cross`."""
+    parts = parts_for(crew, _work(columns, which) * (1 + len(vectors) // 4))
+    share(crew.board, crew.cross, _Cross(columns, which, vectors, out), parts)

@@ -1,0 +1,66 @@
+"""Choices within a round that affect only how soon the gap closes."""
+
+from __future__ import annotations
+
+import math
+
+from bgpath.designs.columns import length
+from bgpath.penalties.base import Face
+from bgpath.runtime.jit import Indices, routine
+from bgpath.solver.hessian import find_face
+from bgpath.solver.state import DAMPING, DEBT, STUBBORN, Point, Step, Subproblem
+
+MAX_FACTOR = 6000  # variables; their factor takes 150 MB
+
+
+@routine
+def has_small_blocks(sub: Subproblem) -> bool:
+    """The curvature of a small block changes too fast for a factor to outlast a round."""
+    return sub.term.thorough and len(sub.term.block) > 0
+
+
+@routine
+def worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool, turn: int) -> bool:
+    """Solving with a factor reads size^2 values, and an iteration without one reads every column twice."""
+    size = stored = 0
+    for j in live:
+        size += point.coef[j] != 0
+        stored += length(sub.columns, j) if point.coef[j] != 0 else 0
+    cheap = size <= 40 if has_small_blocks(sub) else size * size <= (6 if was else 4) * stored
+    if sub.term.ordered and size > 700:  # at first, most clusters change in every round
+        cheap = cheap and turn >= 6
+    return size <= MAX_FACTOR and len(live) <= 2 * MAX_FACTOR and (cheap or point.notes[STUBBORN] > 0)
+
+
+@routine
+def clear_entrants(sub: Subproblem, point: Point, step: Step, face: Face, live: Indices, lam: float) -> int:
+    """List the live variables, less those whose wish to enter is within the error still left on the face."""
+    members, error, count = face.members[: find_face(sub, face, point.coef, live)[0]], 0.0, 0
+    for j in members:
+        error += ((point.gradient[j] / lam - face.slope[j]) / sub.norm[j]) ** 2
+    error = 4 * math.sqrt(error / max(len(members), 1))
+    for j in live:
+        step.listed[count] = j
+        count += point.coef[j] != 0 or j < sub.n_free or not point.bound[j] < sub.term.floor[j] + error * sub.norm[j]
+    return count
+
+
+@routine
+def forcing(sub: Subproblem, shortfall: float, turn: int) -> float:
+    """How far conjugate gradients should go: no further than the gap needs, or than the face is likely to hold."""
+    return min(max(0.3 * shortfall, 0.15 if sub.term.ordered else 0.03 if turn == 0 else 0.003), 0.3)
+
+
+@routine
+def adjust_damping(sub: Subproblem, point: Point, damping: float, factored: bool, turn: int, retreats: int) -> float:
+    """Levenberg's rule, for the cases in which Newton's steps keep overshooting."""
+    exact, new = factored and sub.loss.quadratic and sub.term.linear, damping
+    if retreats == 0 or exact:
+        new = damping / 3 if damping > 1e-7 else 0.0
+    elif (sub.term.thorough and not factored) or turn >= 8:
+        new = min(max(4 * damping, 1e-4), 1.0)
+    if turn == 0:
+        point.notes[DAMPING] = new
+    if factored and not exact and (new != damping or (retreats > 0 and turn > 3)):
+        point.notes[DEBT] = math.inf
+    return new
