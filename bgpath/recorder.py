@@ -51,6 +51,7 @@ class Recorder:
     ) -> None:
         self._task, self._problem, self._objective, self._relax = task, null.problem, null.objective, relax
         self._max_features = max_features
+        null.working.pause_beyond(math.inf if max_features is None else max_features)
         self._parts: list[_Part] = []
         self.enough = (1 - SATURATED) * null.objective if automatic else -math.inf  # the loss that ends the path
         self.stop_reason = "grid" if null.grid_start > 0 else "null"

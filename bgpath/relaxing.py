@@ -11,7 +11,7 @@ from bgpath.penalties import L1
 from bgpath.recorder import centre_free
 from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.driver import Stretch
-from bgpath.solver.null import Null, _refuse_divergence
+from bgpath.solver.null import Null, refuse_divergence
 from bgpath.solver.problem import Problem
 from bgpath.solver.state import FROZEN
 from bgpath.solver.working_set import WorkingSet
@@ -67,7 +67,7 @@ class Refits:
             run = working.solve(np.ones(1), np.array([self._tol]))
         else:
             try:
-                run = _refuse_divergence(working, self._objective)
+                run = refuse_divergence(working, self._objective)
             except InputError:
                 return None
             if run.gap[0] > max(self._tol, 1e-6 * self._objective):  # no dual point shows that a minimiser exists

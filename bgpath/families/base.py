@@ -24,6 +24,7 @@ class Loss(NamedTuple):
     data: Matrix
     places: Indices
     quadratic: bool  # whether the Hessian is the same everywhere
+    diagonal: bool  # whether it is diagonal
     resolution: float  # differences in the loss below this are rounding, however small the loss is
     evaluate: int
     hessian: int
@@ -67,7 +68,7 @@ def make_loss(
 ) -> Loss:
     places = np.empty(0, np.int64) if places is None else places
     kernels = address(evaluate_loss, evaluate), address(apply_hessian, hessian)
-    return Loss(data, places, quadratic, float(resolution), *kernels)
+    return Loss(data, places, quadratic, hessian is diagonal_hessian, float(resolution), *kernels)
 
 
 class Response(NamedTuple):

@@ -17,7 +17,7 @@ from bgpath.runtime.simd import copy, dot_tile, fill
 from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import add_free_members, align
 from bgpath.solver.passes import combine, dots
-from bgpath.solver.state import Heading, Point, Step, Subproblem
+from bgpath.solver.state import TRUSTING, Heading, Point, Step, Subproblem
 
 RESOLUTION = 1e-15  # no gap below this share of the objective is claimed
 
@@ -46,7 +46,7 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
         add_solution(free, point.gradient, shift)
         fill(step.rows, 0.0)
         combine(sub.crew, sub.columns, members, shift, step.rows)
-        if not sub.loss.quadratic and _too_far(step.rows, point.curvature[0]):
+        if not sub.loss.quadratic and point.notes[TRUSTING] == 0 and _too_far(step.rows, point.curvature[0]):
             length = math.inf
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
         for i in range(len(step.rows)):

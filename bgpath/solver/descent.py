@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 
 from bgpath.designs.columns import dot, weighted_square
+from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, Model, penalty_sweep, penalty_value
 from bgpath.penalties.steps import move_one
 from bgpath.runtime.jit import Indices, kernel, routine
-from bgpath.runtime.simd import copy
+from bgpath.runtime.simd import copy, fill
 from bgpath.solver.certificate import RESOLUTION, duality_gap, find_live, project
 from bgpath.solver.cholesky import Factor, restart
 from bgpath.solver.edges import stay_on_face
 from bgpath.solver.hessian import find_face
 from bgpath.solver.moves import ROUNDING, line_search, set_out
 from bgpath.solver.newton import aim
-from bgpath.solver.passes import dots
+from bgpath.solver.passes import combine, dots
 from bgpath.solver.state import (
     CROWD,
     DAMPING,
@@ -24,6 +25,7 @@ from bgpath.solver.state import (
     LAMBDA_BEFORE,
     LAST_LAMBDA,
     ROOM_WANTED,
+    ROUNDS_LEFT,
     STUBBORN,
     Heading,
     Point,
@@ -55,13 +57,22 @@ def _sweep(
         moves = thorough or not (point.coef[j] != 0 and lower[j] < point.coef[j] < upper[j])
         if point.diagonal[j] < 0 or (moves and not sub.loss.quadratic):
             point.diagonal[j] = weighted_square(sub.columns, j, point.curvature[0])
-    copy(point.residual if strayed else point.dual, step.rows)
+    origin = point.residual if strayed else point.dual
+    copy(origin, step.rows)
     model = Model(sub.columns, step.swept, step.rows, point.curvature[0], point.diagonal, point.gradient, sub.original)
     decrease = penalty_sweep(sub.term.sweep, sub.term, model, entering[sub.n_free :], lam, thorough)
     for j in range(sub.n_free):
         if point.diagonal[j] > 0 and (thorough or not lower[j] < step.swept[j] < upper[j]):
             best = step.swept[j] + dot(sub.columns, j, step.rows) / point.diagonal[j]
             decrease += move_one(model, j, min(max(best, lower[j]), upper[j]))
+    if thorough and not sub.loss.diagonal:  # the sweep had only a bound on the Hessian that Newton's method uses
+        for j in live:
+            step.trial[j] = step.swept[j] - step.base[j]
+        fill(step.rows, 0.0)
+        combine(sub.crew, sub.columns, live, step.trial, step.rows)
+        apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
+        for i in range(len(origin)):
+            step.rows[i] = origin[i] - step.rows[i]
     if thorough:  # so much has moved that Newton's method needs the gradient anew
         dots(sub.crew, sub.columns, live, step.rows, point.gradient)
         for j in live:
@@ -85,6 +96,9 @@ def _solve(
         idle = 0 if gap < 0.9 * best_gap or objective < best_objective * (1 - 100 * ROUNDING) else idle + 1
         best_gap, best_objective = min(gap, best_gap), min(objective, best_objective)
         halted = idle > PATIENCE or turn == MAX_ROUNDS or point.notes[FROZEN] > 0 or point.notes[INTERRUPTED] > 0
+        point.notes[ROUNDS_LEFT] -= 1
+        if point.notes[ROUNDS_LEFT] < 0:
+            break
         if turn > 0 and (good or halted):  # one sweep at least, so that the first entrant is seen just below lambda_max
             break
 
@@ -126,12 +140,12 @@ def solve_run(
 ) -> int:
     """Fill in `run` from row `first`, until the loss is below `enough`. Returns the number of rows then filled.
 
-    It stops short if it wants a larger factor, and can then be called again.
+    It stops short if it wants a larger factor or is out of rounds, and can then be called again.
     """
     for k in range(first, len(run.lambdas)):
         lam = run.lambdas[k]
         run.loss[k], run.gap[k], run.penalty[k] = _solve(sub, point, step, face, factor, free, lam, run.tolerances[k])
-        if point.notes[ROOM_WANTED] > 0 or point.notes[INTERRUPTED] > 0:
+        if point.notes[ROOM_WANTED] > 0 or point.notes[ROUNDS_LEFT] < 0 or point.notes[INTERRUPTED] > 0:
             return k
         point.notes[LAMBDA_BEFORE], point.notes[LAST_LAMBDA] = point.notes[LAST_LAMBDA], lam
         copy(point.last, point.before)

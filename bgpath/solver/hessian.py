@@ -13,13 +13,23 @@ from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
 
 
 @routine
+def _redundant(sub: Subproblem, coef: Vector, j: int) -> bool:
+    """Only differences between classes matter, so a column's last class need not move while all the others can."""
+    redundant = j >= sub.n_free - sub.n_shared
+    for k in range(1, len(sub.term.state) if redundant else 0):
+        other = j - k * sub.n_shared
+        redundant &= sub.term.limits.lower[other] < coef[other] < sub.term.limits.upper[other]
+    return redundant
+
+
+@routine
 def add_free_members(sub: Subproblem, face: Face, coef: Vector, count: int) -> int:
     """List the unpenalised variables that are between their bounds, after `count` others. Returns the new count."""
     _, lower, upper = sub.term.limits
     for j in range(sub.n_free):
         face.slope[j] = face.bend[j] = face.lean[j] = 0.0
         face.members[count], face.low[j], face.high[j] = j, lower[j], upper[j]
-        count += lower[j] < coef[j] < upper[j]
+        count += lower[j] < coef[j] < upper[j] and not _redundant(sub, coef, j)
     return count
 
 

@@ -13,7 +13,7 @@ from bgpath.runtime.jit import Vector
 from bgpath.solver.pricing import Pricing, Search
 from bgpath.solver.problem import Problem
 from bgpath.solver.screen import Screen
-from bgpath.solver.state import CEILING, Run
+from bgpath.solver.state import CEILING, TRUSTING, Run
 from bgpath.solver.working_set import WorkingSet
 
 _NOTHING = 1e-14  # a correlation with the residual that rounding alone could give
@@ -23,13 +23,17 @@ def _fit_free(working: WorkingSet, tol: float = 0.0) -> Run:
     return working.solve(np.ones(1), np.array([tol]))
 
 
-def _refuse_divergence(working: WorkingSet, objective: float) -> Run:
+def refuse_divergence(working: WorkingSet, objective: float) -> Run:
     """Near a minimiser, a millionfold smaller gap barely moves eta. On the way to infinity, it moves it by 14."""
+    working.notes[TRUSTING] = 1  # on the way to infinity no gap is finite, so only Newton's own estimate can stop it
     rough, fine = _fit_free(working, 1e-9 * objective), _fit_free(working, 1e-15 * objective)
+    working.notes[TRUSTING] = 0
     moved = (fine.eta - rough.eta).reshape(working.problem.n_classes, -1)[:, : len(working.problem.weights)]
     if len(moved) > 1:
         moved -= moved.mean(axis=0)
-    if np.abs(moved[:, working.problem.weights > 0]).max() > 1:
+    # One long step can also land where Newton's method sees no curvature at all, and so proves or does nothing.
+    stranded = fine.gap[0] >= fine.loss[0] > 1e-9 * objective or np.abs(fine.eta).max() > 1e10
+    if stranded or np.abs(moved[:, working.problem.weights > 0]).max() > 1:
         raise InputError(
             "the loss has no minimiser: the unpenalised columns predict some rows perfectly (they separate classes, "
             "zero counts or events), so their coefficients grow without end; penalise or bound them"
@@ -47,7 +51,7 @@ class Null:
         if len(problem.free):
             penalised = problem.limits._replace(factor=np.broadcast_to(1.0, problem.design.shape[1]))
             bare = _fit_free(WorkingSet(replace(problem, limits=penalised)))
-            self.run = _fit_free(self.working) if loss.quadratic else _refuse_divergence(self.working, bare.loss[0])
+            self.run = _fit_free(self.working) if loss.quadratic else refuse_divergence(self.working, bare.loss[0])
         else:
             self.run = bare = _fit_free(self.working)
         self.objective = float(bare.loss[0]) if bare.loss[0] > loss.resolution else 0.0  # the unit of every gap

@@ -73,7 +73,9 @@ class Search(Pricing):
             last, price = (price, miss), min(max(guess, price / 4), 4 * price)
         self.known[lam] = price
         rise = np.array([self.outer.rise(float(run.penalty[0]))])
-        return run._replace(gap=run.gap + min(excess, self._at_kink(run, lam, fair)), penalty=rise)
+        return run._replace(
+            gap=run.gap + (excess if excess <= tol / 100 else min(excess, self._at_kink(run, lam, fair))), penalty=rise
+        )
 
     def _at_kink(self, run: Run, lam: float, fair: float) -> float:
         """Where h' leaps past the price, no price is fair, but the excess is only the leap times the way to it."""

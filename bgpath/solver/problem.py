@@ -13,7 +13,7 @@ import numpy as np
 from bgpath.designs.base import Design, Scaling
 from bgpath.families.base import Response
 from bgpath.penalties.base import Limits, Penalty
-from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
+from bgpath.runtime.jit import Indices, Matrix, Vector
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,6 @@ class Problem:
     def bounded(self) -> bool:
         lower, upper = (bound[:1] if bound.strides == (0,) else bound for bound in self.limits[1:])
         return bool(lower.max() > -np.inf or upper.min() < np.inf)
-
-    def floating(self, columns: Indices) -> Flags:
-        """Which of some unpenalised columns can shift alike in every class, whatever their bounds, at no cost."""
-        open_ended = (self.limits.lower[columns] == -np.inf) | (self.limits.upper[columns] == np.inf)
-        return open_ended & (columns >= 0) & (self.n_classes > 1)
 
     def variables(self, columns: Indices) -> Indices:
         """The variables of some columns, in every class."""

@@ -21,8 +21,10 @@ from bgpath.solver.passes import Crew
     CROWD,  # a run ends at a solution with a larger support than this
     FROZEN,  # set to measure the gap where the solver stands, without moving
     ROOM_WANTED,  # the factor's capacity that the kernel stopped to ask for
+    ROUNDS_LEFT,  # the kernel returns once this is negative
+    TRUSTING,  # set to take the projection at its word however long it is, which proves nothing
     INTERRUPTED,
-) = range(10)
+) = range(12)
 
 
 class Subproblem(NamedTuple):
@@ -37,6 +39,7 @@ class Subproblem(NamedTuple):
     mark: Vector  # an arbitrary number for each variable, to tell sets of them apart
     original: Indices
     n_free: int
+    n_shared: int  # the unpenalised columns, if there are several classes; their variables end the free ones
     balance: int  # the address of `pieces.balance`, if the penalty has pieces
 
 

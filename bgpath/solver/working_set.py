@@ -18,10 +18,22 @@ from bgpath.solver.newton import SPARE_ROWS
 from bgpath.solver.passes import WORTH_SHARING, Crew, tasks
 from bgpath.solver.pool import MARK, NORM, Pool
 from bgpath.solver.problem import Problem
-from bgpath.solver.state import CEILING, CROWD, INTERRUPTED, LAST_LAMBDA, ROOM_WANTED, Point, Run, Step, Subproblem
+from bgpath.solver.state import (
+    CEILING,
+    CROWD,
+    INTERRUPTED,
+    LAST_LAMBDA,
+    ROOM_WANTED,
+    ROUNDS_LEFT,
+    Point,
+    Run,
+    Step,
+    Subproblem,
+)
 
 COEF, LAST, BEFORE, GRADIENT, BOUND, DIAGONAL = range(6)  # the rows of the table, which begin a `Point`
 _QUICK = 1 << 18  # stored values that a kernel gets through too soon for Ctrl-C to matter
+_QUICK_ROUNDS = 300
 
 
 class WorkingSet:
@@ -85,9 +97,6 @@ class WorkingSet:
         self.add(variables)
         order = self.variables.argsort()
         self.coef[order[self.variables.searchsorted(variables, sorter=order)]] = coef
-        problem = self.problem
-        free = self.coef[len(problem.intercepts) : self.n_free].reshape(problem.n_classes, len(problem.free))
-        free -= free[0] * problem.floating(problem.free)
 
     def restart_from(self, coef: Vector) -> None:
         """Stand at `coef`, which may stop short of the newest variables, and forget the path so far."""
@@ -95,19 +104,14 @@ class WorkingSet:
         self.coef[: len(coef)] = coef
         self.notes[LAST_LAMBDA] = 0
 
-    def pause_beyond(self, size: int) -> None:
+    def pause_beyond(self, size: float) -> None:
         """End each run at the first solution with more than this many penalised coefficients in use."""
         self.notes[CROWD] = size
 
     def _subproblem(self, crew: Crew) -> Subproblem:
         problem, pool = self.problem, self._pool
         classes, columns = problem.split(self.variables)
-        limits = problem.limits_of(columns)
-        if problem.n_classes > 1:  # like an intercept, a floating column is held at zero in the first class
-            floating = problem.floating(columns[: self.n_free]).nonzero()[0]
-            reach = np.where(classes[floating] == 0, 0.0, math.inf)
-            limits.lower[floating], limits.upper[floating] = -reach, reach
-        term = problem.penalty.term(columns, classes, limits)._replace(state=self._state)
+        term = problem.penalty.term(columns, classes, problem.limits_of(columns))._replace(state=self._state)
         original = np.arange(len(self))
         if problem.penalty.one_copy_suffices:
             # In each set of copies, one in use is the original, or else the lowest variable.
@@ -124,6 +128,7 @@ class WorkingSet:
             facts[MARK],
             original,
             self.n_free,
+            len(problem.free) if problem.n_classes > 1 else 0,
             balance,
         )
 
@@ -155,11 +160,15 @@ class WorkingSet:
         def advance() -> int:
             return solve_run(sub, point, step, face, self._factor, self._free, run, done, enough)
 
+        # A small problem runs on this thread, deaf to Ctrl-C, but only for so many rounds.
+        self.notes[ROUNDS_LEFT] = _QUICK_ROUNDS if quick else math.inf
         while True:
-            done = advance() if quick else interruptibly(advance, lambda: self.notes.put(INTERRUPTED, 1))
-            if not self.notes[ROOM_WANTED]:
+            brief = self.notes[ROUNDS_LEFT] < math.inf
+            done = advance() if brief else interruptibly(advance, lambda: self.notes.put(INTERRUPTED, 1))
+            if self.notes[ROUNDS_LEFT] < 0:
+                self.notes[ROUNDS_LEFT] = math.inf
+            elif self.notes[ROOM_WANTED]:
+                capacity, self.notes[ROOM_WANTED] = int(1.4 * self.notes[ROOM_WANTED]), 0
+                self._factor = cholesky.allocate(capacity, len(self), self._curvature, self._factor)
+            else:
                 return run if done == count else Run(*(field[:done] for field in run))
-            self._factor = cholesky.allocate(
-                int(1.4 * self.notes[ROOM_WANTED]), len(self), self._curvature, self._factor
-            )
-            self.notes[ROOM_WANTED] = 0
