@@ -34,12 +34,17 @@ def real_array(name: str, value: Any) -> NDArray[Any]:
     return array
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether X is on a cluster or packed on disk, and so must never be converted whole."""
+    return hasattr(X, "__dask_graph__") or getattr(X, "lazy", None) is True
+
+
 def matrix(X: Any) -> Any:
     """A dense or sparse real matrix with at least one row and one column. One on disk or on a cluster stays there."""
     X = frames.values(X) if frames.is_frame(X) else X
     if hasattr(X, "__dask_graph__") and not hasattr(X, "chunks"):
         raise InputError("a Dask X must be an array, not a frame; see to_dask_array")
-    if sp.issparse(X) or hasattr(X, "__dask_graph__") or getattr(X, "lazy", None) is True:
+    if sp.issparse(X) or is_lazy(X):
         real_array("X", np.empty(0, X.dtype))
     else:
         X = real_array("X", X)

@@ -79,6 +79,6 @@ def labels(feature_names: Names | None, columns: Sequence[int] | Any) -> list[st
 
 
 def table(columns: dict[str, Any]) -> Any:
-    import polars
+    import pandas
 
-    return polars.DataFrame(columns, schema_overrides={"feature": polars.String} if "feature" in columns else None)
+    return pandas.DataFrame(columns)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 SIZE = (7.0, 4.4)  # inches
 MOST_LINES, MOST_LABELS, MOST_PANELS, LONGEST_NAME = 2000, 40, 12, 28
-_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # C7 is grey, like the unnamed lines
+_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9", "navy")  # C7 is grey, like the unnamed lines
 _METRICS = {"mse": "mean squared error", "mae": "mean absolute error", "auc": "AUC", "c_index": "C-index"}
 
 
@@ -33,7 +33,13 @@ def _panels(count: int = 1) -> Any:
 def _lambda_axis(ax: Any, lambdas: Reals) -> None:
     """Falling, so that models grow from left to right."""
     if lambdas[-1] > 0:
+        from matplotlib import ticker
+
         ax.set_xscale("log")
+        if 3 < lambdas[0] / lambdas[-1] < 1000:
+            ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     elif len(lambdas) > 1:
         ax.set_xscale("symlog", linthresh=lambdas[-2])
     if len(lambdas) > 1:

@@ -96,7 +96,7 @@ class Solution(_Fitted):
         return by_class if self.coef.ndim == 2 else by_class[0]
 
     def table(self) -> Any:
-        """A Polars frame of the features in use and their coefficients, with a column for each class."""
+        """A pandas frame of the features in use and their coefficients, with a column for each class."""
         coef, support = np.atleast_2d(self.coef), self.support
         titles = [f"coef_{label}" for label in np.asarray(self.classes)] if len(coef) > 1 else ["coef"]
         by_class = dict(zip(titles, coef[:, support], strict=True))
@@ -232,7 +232,7 @@ class Path(_Fitted):
         return self[criteria.choose(self, criterion, gamma, sigma)]
 
     def table(self) -> Any:
-        """A Polars frame with a row for each lambda."""
+        """A pandas frame with a row for each lambda."""
         shown = {name: getattr(self, name) for name in ("n_nonzero", "deviance_ratio", "tau", "gap", "converged")}
         return frames.table({"lambda": self.lambdas} | shown)
 

@@ -96,12 +96,12 @@ class CrossValidation(Storable):
         return self.best(rule).predict(X, offset, scale)
 
     def table(self) -> Any:
-        """A Polars frame with a row for each lambda."""
+        """A pandas frame with a row for each lambda."""
         columns = {"lambda": self.lambdas, "n_nonzero": self.path.n_nonzero, "mean": self.mean, "se": self.se}
         return frames.table(columns | {"converged": self.converged})
 
     def summary(self) -> Any:
-        """A Polars frame with a row for each candidate and rule."""
+        """A pandas frame with a row for each candidate and rule."""
         rows = [(cv, rule, cv.index(rule)) for cv in self.candidates for rule in ("min", "1se")]
         return frames.table(
             {

@@ -72,7 +72,7 @@ class Stability(Storable):
         return self.mean_selected**2 / ((2 * self.threshold - 1) * self.n_candidates)
 
     def table(self) -> Any:
-        """A Polars frame of the features that were ever chosen, the most often first."""
+        """A pandas frame of the features that were ever chosen, the most often first."""
         probability = self.probability
         columns = np.argsort(-probability, kind="stable")[: np.count_nonzero(probability)]
         chosen = {"feature": frames.labels(self.feature_names, columns), "column": columns}
