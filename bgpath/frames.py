@@ -52,10 +52,12 @@ def values(frame: Any) -> Any:
         return frame.sparse.to_coo()
     if len(kinds) == 1 and all(isinstance(kind, np.dtype) and kind != "O" for kind in kinds):
         return frame.to_numpy()
-    try:
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X must hold real numbers: {error}") from None
+    for name, column in frame.loc[:, [kind == "O" for kind in frame.dtypes]].items():
+        try:
+            column.to_numpy(np.float64, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"X column {name!r} holds more than numbers: {error}") from None
+    return frame.to_numpy(np.float64, na_value=np.nan)
 
 
 def in_order(X: Any, wanted: Names | None) -> Any:

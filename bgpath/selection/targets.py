@@ -23,6 +23,7 @@ from bgpath.tracing import only_model, trace_paths
 
 STEP = 0.01 ** (1 / 99)  # the default grid's, for wide data
 DEEPEST = 1e-6  # of lambda_max: where the search for k features gives up
+SLACK = 1e-7  # of lambda_max: a budget that is still unspent there does not bind
 NEAR, TIED = 1e-3, 1e-8  # relative differences in lambda
 
 
@@ -122,7 +123,7 @@ def _within_budget(search: _Search, tau: float) -> Solution:
         if inside.lam > 1e100 * search.top:
             raise InputError(f"tau = {tau:g} is too small to reach with this penalty")
         inside = search.solve(inside.lam * 100, inside)
-    tried_zero = False
+    tried_zero, unpenalised = False, None
     while True:
         lambdas = inside.lam * 0.8 ** np.arange(1, 21)
         path = search.trace(lambdas, inside, lambda part: (part.tau > tau).any())
@@ -133,14 +134,14 @@ def _within_budget(search: _Search, tau: float) -> Solution:
         if not tried_zero:
             tried_zero = True
             with suppress(InputError):  # there may be no one unpenalised fit
-                if (unpenalised := search.solve(0.0, None)).tau <= tau:
-                    return unpenalised
-        # Either bound on the excess over the unconstrained infimum shows that the budget is slack.
-        unexplained = max(1 - inside.deviance_ratio, 0.0)
-        if unexplained <= inside.tol:
-            return replace(inside, lam=0.0, gap=unexplained)
-        if (proved := _constrained(search, inside, tau)).converged or inside.lam < 1e-14 * search.top:
-            return replace(proved, lam=0.0)
+                unpenalised = search.solve(0.0, None)
+            if unpenalised is not None and unpenalised.tau <= tau:
+                return unpenalised
+        if inside.lam < (SLACK if unpenalised is None else SLACK**2) * search.top:
+            # No loss is below 0, which gives a second bound on the gap.
+            gap = min(_constrained(search, inside, tau).gap, max(1 - inside.deviance_ratio, 0.0))
+            if gap <= inside.tol or inside.lam < SLACK**2 * search.top:
+                return replace(inside, lam=0.0, gap=gap)
 
 
 def _spend(search: _Search, tau: float, inside: Solution, low: float) -> Solution:
@@ -160,7 +161,7 @@ def _spend(search: _Search, tau: float, inside: Solution, low: float) -> Solutio
     high = inside.lam
     while excess(high) > 0:  # solved more finely, either end can change sides
         high /= 0.8
-    while excess(low) < 0 and low > 1e-14 * search.top:
+    while excess(low) < 0 and low > SLACK**2 * search.top:
         low *= 0.8
     if excess(low) > 0:
         brentq(excess, low, high, xtol=1e-300, rtol=1e-15, maxiter=60, disp=False)
