@@ -9,7 +9,7 @@ import numpy as np
 from bgpath.errors import InputError
 from bgpath.penalties import L1
 from bgpath.recorder import centre_free
-from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.runtime.jit import Indices, Matrix
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null, refuse_divergence
 from bgpath.solver.problem import Problem
@@ -51,7 +51,7 @@ class Refits:
     def _support(self, variables: Indices) -> Indices:
         return np.union1d(self._problem.split(variables[variables >= 0])[1], self._problem.free)
 
-    def _refit(self, variables: Indices, coef: Vector) -> Stretch | None:
+    def _refit(self, variables: Indices) -> Stretch | None:
         """The unpenalised fit on the columns of these non-zero variables, which keeps their bounds."""
         problem, columns = self._problem, self._support(variables)
         if self._latest is not None and np.array_equal(columns, self._latest[0]):
@@ -62,7 +62,6 @@ class Refits:
         factor[columns] = 0
         problem = replace(problem, penalty=L1(), limits=problem.limits._replace(factor=factor))
         working = WorkingSet(problem)
-        working.set(variables, coef)
         if problem.response.loss.quadratic:
             run = working.solve(np.ones(1), np.array([self._tol]))
         else:
@@ -80,7 +79,7 @@ class Refits:
         """For each share of the refit, as much of the stretch as has refits. A gap is the larger of its two fits'."""
         problem, refits = self._problem, []
         for coef in stretch.coef:
-            if (refit := self._refit(stretch.variables[coef != 0], coef[coef != 0])) is None:
+            if (refit := self._refit(stretch.variables[coef != 0])) is None:
                 self.ended = True
                 break
             refits.append(refit)

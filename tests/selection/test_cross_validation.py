@@ -115,7 +115,9 @@ def test_a_class_that_a_fold_never_saw_keeps_its_place():
     X, y = regression(60, 8, family="multinomial")
     y, offset = np.array(list("acd"))[y], np.random.default_rng(0).normal(size=(60, 4))
     y[0] = "b"
-    cv = bg.cross_validate(X, y, family="multinomial", offset=offset, folds=3, keep_predictions=True, **SHORT)
+    cv = bg.cross_validate(
+        X, y, family="multinomial", offset=offset, folds=3, keep_predictions=True, lambdas=[0.1, 0.05]
+    )
     unseen = cv.folds == cv.folds[0]
     path = bg.fit_path(
         X[~unseen], y[~unseen], family="multinomial", offset=offset[~unseen][:, [0, 2, 3]], lambdas=cv.lambdas

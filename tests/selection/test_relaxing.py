@@ -128,4 +128,4 @@ def test_the_ebic_finds_the_truth_where_the_aic_runs_away():
     X, y, truth = bg.simulate(100, 1000, 4, snr=10)
     assert bg.fit_path(X, y, relax=1).best("ebic").support.tolist() == np.flatnonzero(truth).tolist()
     with pytest.warns(bg.SelectionWarning, match="AIC keeps falling"):
-        assert len(bg.fit_path(X, y).best("aic").support) <= 50
+        assert len(bg.fit_path(*bg.simulate(60, 1000, 4)[:2]).best("aic").support) <= 30
