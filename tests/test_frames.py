@@ -95,6 +95,6 @@ def test_refusals(X, message):
 def test_fitting_imports_no_extra():
     program = (
         "import sys, bgpath as bg; X, y, _ = bg.simulate(30, 40, 2); bg.cross_validate(X, y, folds=2, n_lambdas=3);"
-        "print([name for name in 'pandas polars sklearn matplotlib scipy.optimize tqdm'.split() if name in sys.modules])"
+        "print([m for m in 'pandas polars sklearn matplotlib scipy.optimize tqdm'.split() if m in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
