@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, kernel, reduction, routine
-from bgpath.runtime.simd import add_scaled, dot_tile
+from bgpath.runtime.simd import add_scaled, dot_tile, put_four
+
+_SPAN = 1024  # rows
 
 
 class Columns(NamedTuple):
@@ -130,32 +132,29 @@ def dots(columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
 
 
 @routine
-def store_four(out: Vector, values: tuple[float, float, float, float]) -> None:
-    out[0], out[1], out[2], out[3] = values
-
-
-@routine
 def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first: int) -> None:
-    """Set `out[k, first + i]` to column `which[i]` times `vectors[k]`, reading each column once."""
+    """Set `out[k, first + i]` to column `which[i]` times `vectors[k]`.
+
+    Tall columns go a span of rows at a time, so that those rows of the vectors stay in the cache.
+    """
     count, stride = vectors.shape
-    at = 0
-    while at < len(which):
-        if not _four_full(columns, which, at):
-            for k in range(count):
-                out[k, first + at] = dot(columns, which[at], vectors[k])
-            at += 1
-            continue
-        starts, row = _four_starts(columns, which, at), columns.first_row[which[at]]
-        for k in range(0, count, 4):
-            # Past the last vector, the tile repeats it.
-            a, b, c = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
-            offsets = k * stride + row, a * stride + row, b * stride + row, c * stride + row
-            tile = dot_tile(vectors, offsets, columns.values, starts, columns.height)
-            store_four(out[k, first + at :], tile[0:4])
-            store_four(out[a, first + at :], tile[4:8])
-            store_four(out[b, first + at :], tile[8:12])
-            store_four(out[c, first + at :], tile[12:16])
-        at += 4
+    for top in range(0, columns.height, _SPAN):
+        at, span = 0, min(_SPAN, columns.height - top)
+        while at < len(which):
+            if not _four_full(columns, which, at):
+                for k in range(count if top == 0 else 0):
+                    out[k, first + at] = dot(columns, which[at], vectors[k])
+                at += 1
+                continue
+            (e, f, g, h), row = _four_starts(columns, which, at), columns.first_row[which[at]] + top
+            for k in range(0, count, 4):
+                a, b, c = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)  # the last may repeat
+                offsets = k * stride + row, a * stride + row, b * stride + row, c * stride + row
+                tile = dot_tile(vectors, offsets, columns.values, (e + top, f + top, g + top, h + top), span)
+                for i, four in enumerate((tile[0:4], tile[4:8], tile[8:12], tile[12:16])):
+                    if k + i < count:
+                        put_four(out[k + i, first + at :], four, top > 0)
+            at += 4
 
 
 @kernel

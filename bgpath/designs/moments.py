@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from numba.extending import register_jitable
+import numpy as np
 
-from bgpath.runtime.jit import Vector, reduction, routine
+from bgpath.runtime.jit import Vector, inlined, reduction, routine
+
+_LARGEST = 0x7FEFFFFFFFFFFFFF  # the bits of the largest float64
 
 
-# Minima vectorise only if NaN is ruled out. A NaN garbles this result, but still shows in the mean.
-@register_jitable(_nrt=False, fastmath=True)
-def _extremes(values: Vector, weights: Vector) -> tuple[float, float]:
-    huge = 1.7976931348623157e308
-    low, high = huge, -huge
+@inlined
+def _ordered(bits: Any) -> Any:
+    """Turns a float's bits into an integer that sorts as the float does, and back again."""
+    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+@routine
+def _extremes(values: Vector, weights: Vector) -> tuple[Any, Any]:
+    """Among the values of positive weight. Minima of integers vectorise, where those of floats do not."""
+    low, high = _LARGEST, -_LARGEST
     for i in range(len(values)):
-        value, counts = values[i], weights[i] > 0
-        low = min(low, value if counts else huge)
-        high = max(high, value if counts else -huge)
-    return low, high
+        key, counts = _ordered(np.float64(values[i]).view(np.int64)), weights[i] > 0
+        low = min(low, key if counts else _LARGEST)
+        high = max(high, key if counts else -_LARGEST)
+    return np.int64(_ordered(low)).view(np.float64), np.int64(_ordered(high)).view(np.float64)
 
 
 @reduction

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath.designs.base import report
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine
-from bgpath.runtime.simd import LINE, aligned, dot_tile, padded, prefetch
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
+from bgpath.runtime.simd import LINE, aligned, dot_tile, padded, prefetch, put_four
 
 # A column's record: x = MIDDLE + STEP * (codes + errors), and ERROR is the Euclidean norm of the errors.
 MEAN, SPREAD, MIDDLE, STEP, ERROR = range(5)
@@ -35,14 +35,20 @@ class Probe(NamedTuple):
     error: float  # that of the errors, times sqrt(n) to turn a column's spread into its norm
 
 
+@inlined
+def _nearest(value: float, middle: float, gain: float) -> tuple[Any, float]:
+    """A code and its error. Adding 1.5 * 2^52 rounds to an integer, and leaves that in the lowest bits."""
+    exact = (value - middle) * gain
+    shifted = np.float64(exact + 6755399441055744.0)
+    return shifted.view(np.int64), float(exact - (shifted - 6755399441055744.0))
+
+
 @reduction
 def _round(values: Vector, middle: float, gain: float, codes: NDArray[Any]) -> float:
     squares = 0.0
     for i in range(len(values)):
-        exact = (values[i] - middle) * gain
-        code = np.rint(exact)
-        codes[i] = np.int32(code)
-        squares += (exact - code) ** 2
+        codes[i], error = _nearest(values[i], middle, gain)
+        squares += error * error
     return math.sqrt(squares)
 
 
@@ -95,10 +101,10 @@ def scan(
             for k in range(0, count, 4):
                 r = k * height + first
                 sums = dot_tile(codes, starts, probe.codes, (r, r + height, r + 2 * height, r + 3 * height), span)
-                _accumulate(tile[0, k:], sums[0:4], first > 0)
-                _accumulate(tile[1, k:], sums[4:8], first > 0)
-                _accumulate(tile[2, k:], sums[8:12], first > 0)
-                _accumulate(tile[3, k:], sums[12:16], first > 0)
+                put_four(tile[0, k:], sums[0:4], first > 0)
+                put_four(tile[1, k:], sums[4:8], first > 0)
+                put_four(tile[2, k:], sums[8:12], first > 0)
+                put_four(tile[3, k:], sums[12:16], first > 0)
         for i in range(min(4, len(which) - at)):
             j, estimates = which[at + i], tile[i, :count]
             mean, step = records[MEAN, j], records[STEP, j]
@@ -108,10 +114,3 @@ def scan(
             # The constant covers float64's own rounding.
             slack = step * (records[ERROR, j] + 1e-9) * probe.norm + records[SPREAD, j] * probe.error
             report(estimates, slack, out[at + i])
-
-
-@routine
-def _accumulate(out: Vector, sums: tuple[float, float, float, float], onto: bool) -> None:
-    if onto:
-        sums = sums[0] + out[0], sums[1] + out[1], sums[2] + out[2], sums[3] + out[3]
-    out[0], out[1], out[2], out[3] = sums

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from bgpath.runtime.jit import Vector, reduction, routine
+from bgpath.runtime.jit import Vector, inlined, reduction, routine
 
 LINE = 64  # bytes
 _INT = ir.IntType(32)
@@ -47,6 +47,14 @@ def fill(target: Vector, value: float) -> None:
 def copy(source: Vector, target: Vector) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@inlined
+def put_four(out: Vector, sums: tuple[float, float, float, float], onto: bool) -> None:
+    """Write a row of a tile, or add it to what is there."""
+    if onto:
+        sums = sums[0] + out[0], sums[1] + out[1], sums[2] + out[2], sums[3] + out[3]
+    out[0], out[1], out[2], out[3] = sums
 
 
 @reduction

@@ -42,7 +42,7 @@ def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | Non
     capacity = padded(capacity, 16) + 8  # an odd number of lines spreads rows over the cache
     skipped = np.arange(capacity) // 8 * 8
     ends = np.cumsum(capacity - skipped)
-    batch = min(max((1 << 17) // curvature.shape[1], 4), 32, capacity)
+    batch = min(max((1 << 20) // curvature.shape[1], 4), 32, capacity)
     factor = Factor(
         aligned(int(ends[-1])),
         ends - capacity,
