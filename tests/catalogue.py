@@ -98,7 +98,6 @@ def example_options(name, n, d, family=None):
     options = {key: value for part in OPTIONS[name] for key, value in part(rng, n, d).items()}
     if family == "multinomial" and "offset" in options:
         options["offset"] = rng.standard_normal((n, 3))
-        options.get("upper", np.zeros(1))[0] = 0.3
     return options if family is None else options | {"family": family}
 
 

@@ -95,6 +95,20 @@ def test_multinomial_predictions_are_in_the_users_labels(store):
     np.testing.assert_array_equal(path[-1].predict(X, offset, "class"), path.classes[link[:, -1].argmax(axis=1)])
 
 
+def test_two_multinomial_classes_predict_as_the_binomial():
+    X, y = regression(60, 30, family="binomial")
+    binomial, multinomial = (bg.fit_path(X, y, family=family, **TIGHT) for family in ("binomial", "multinomial"))
+    np.testing.assert_allclose(multinomial.predict(X)[:, :, 1], binomial.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("bounds", [{}, {"lower": 0}, {"upper": 0.1}, {"lower": -1, "upper": 1}], ids=str)
+def test_unpenalised_multinomial_columns_do_not_drift(bounds, store):
+    for seed in range(5):
+        X, y = regression(80, 20, family="multinomial", density=0.4, seed=seed)
+        options = {"penalty_factor": np.arange(20) >= 3, "n_lambdas": 10, "lambda_min_ratio": 0.003} | bounds
+        assert np.abs(coefficients(certified_path(store(X), y, family="multinomial", every=9, **options))).max() < 100
+
+
 def test_poisson_exposure_equals_rates_with_weights():
     X, y = regression(60, 30, family="poisson")
     exposure = np.geomspace(0.2, 20, 60)
@@ -136,6 +150,15 @@ HARD = ["one positive binomial", "one-member class multinomial", "huge counts po
 def test_hard_responses_give_finite_proved_paths(name, store):
     X, y = _hard(name)
     certified_path(store(X), y, family=name.split()[-1], n_lambdas=15, every=5, rounding=1e-9)
+
+
+@pytest.mark.parametrize("name", DIVERGENT)
+def test_an_unpenalised_fit_that_diverges_says_so(name):
+    (X, y), family, free = _hard(name), name.split()[-1], np.arange(15) > 0
+    for options in ({"lambdas": [0]}, {"penalty_factor": free}):
+        with pytest.raises(bg.InputError, match="no minimiser"):
+            bg.fit_path(X, y, family=family, **options)
+    assert bg.fit_path(X, y, family=family, penalty_factor=free, lower=-1, upper=1, n_lambdas=5).converged.all()
 
 
 def test_cox_depends_only_on_the_order_of_times_within_strata():
