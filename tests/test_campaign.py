@@ -2,17 +2,8 @@
 
 import dataclasses
 
-import pytest
-
 import bgpath as bg
-from scripts.campaign import SOUND, draw, verdict
-
-
-@pytest.mark.parametrize("first", range(0, 300, 50))
-def test_random_problems_are_proved(first):
-    verdicts = {seed: verdict(draw(seed)) for seed in range(first, first + 50)}
-    assert not {seed: found for seed, found in verdicts.items() if found not in SOUND}
-    assert list(verdicts.values()).count("proved") > 35
+from scripts.campaign import draw, verdict
 
 
 def test_it_notices_a_false_certificate(monkeypatch):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import bgpath as bg
-from tests.catalogue import regression
+from bgpath.solver import working_set
+from tests.catalogue import example_penalty, regression
 from tests.oracles import assert_same_path
 
 PACKAGE = Path(bg.__file__).parent
@@ -164,6 +165,18 @@ def test_any_thread_count(large, store):
     one, *others = (bg.fit_path(store(X), y, n_lambdas=10, n_threads=count) for count in (1, 2, 7))
     for path in others:
         assert_same_path(path, one)
+
+
+@pytest.mark.parametrize(("family", "name"), [("gaussian", "L1"), ("multinomial", "L1"), ("cox", "SparseGroup")])
+def test_threads_that_share_the_solvers_own_loops(family, name, store, monkeypatch):
+    X, y = regression(1200, 700, family=family, support=300, shared=0, density=0.6)
+    crews, hands = [], working_set.hands
+    monkeypatch.setattr(working_set, "hands", lambda count: crews.append(count) or hands(count))
+    options = {"family": family, "n_lambdas": 4, "lambda_min_ratio": 0.05, "tol": 1e-10}
+    one, *others = (bg.fit_path(store(X), y, example_penalty(name, 700), n_threads=k, **options) for k in (1, 2, 3))
+    assert max(crews) > 0
+    for path in others:
+        assert_same_path(path, one, 1e-5)
 
 
 ENDLESS = """
