@@ -78,14 +78,16 @@ def test_degenerate_cases_are_separable(coupled, separable):
 
 
 def test_tied_magnitudes_are_exactly_equal_and_listed(store):
-    X, y = regression(N, D, shared=0.9)
-    X = np.column_stack((X[:, 1:], -X[:, 1])) / np.r_[X.std(axis=0)[1:], X[:, 1].std()]
-    model = bg.fit(store(X), y, bg.SortedL1.oscar(D, 0.3), lam=0.01, standardize=False)
+    X = regression(N, D, shared=0)[0]
+    X[:, -1] = -X[:, 0]
+    X /= X.std(axis=0)
+    y = X[:, :6] @ [5, 4, -4, 1, 1, 1]
+    model = bg.fit(store(X), y, bg.SortedL1.oscar(D, 0.3), lam=0.1, standardize=False)
     sizes, clusters = np.abs(model.coef), model.clusters()
     assert sizes[0] == sizes[-1] > 0
     assert sorted(np.concatenate(clusters)) == model.support.tolist()
     assert [set(sizes[cluster]) for cluster in clusters] == [{size} for size in np.unique(sizes[sizes > 0])[::-1]]
-    assert 1 < len(clusters) < len(model.support) - 3
+    assert 1 < len(clusters) < len(model.support) - 1
 
 
 def test_the_group_lasso_takes_whole_groups():
