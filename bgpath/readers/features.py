@@ -139,10 +139,12 @@ def _genotypes(table: Table, sources: Array, rule: str, labels: bool) -> Feature
 def _recoded(
     table: Table, sources: Array, cells: dict[int, Array], levels: dict[int, list[str]]
 ) -> tuple[Any, tuple[str, ...]]:
-    """A copy of the columns in use, with indicators in place of labels, and its names."""
+    """The columns in use, with indicators in place of labels, and its names."""
     matrix, names = table.matrix, [table.name(j) for j in sources]
+    if not levels and sources[-1] - sources[0] == len(sources) - 1:  # a response at either end costs no copy
+        return matrix[:, sources[0] : sources[-1] + 1], tuple(names)
     if isinstance(matrix, np.memmap) and matrix.nbytes > DEFAULT_LIMIT:
-        raise InputError(f"{table.file} is too large to copy without some columns; keep only features in it")
+        raise InputError(f"{table.file} is too large to copy; keep its features side by side, and free of labels")
     if (added := len(sources) - len(set(sources))) * matrix.shape[0] > MAX_INDICATED:
         raise InputError(f"{table.file}: its labels would make {added:,} more columns, which is too many; drop some")
     matrix = matrix[:, sources]
