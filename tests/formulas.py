@@ -104,7 +104,9 @@ class Norm:
 
     def scales(self, w, gradient, limits):
         rows = zip(gradient, ~self._blocked(w, gradient, limits), strict=True)
-        return {1 / max(1, *(self._pressure(row, limits, among) for row, among in rows))}
+        most = 1 / max(1, *(self._pressure(row, limits, among) for row, among in rows))
+        # With a coefficient at a bound, the conjugate can be so steep there that a little less is better.
+        return [most, *(most * (1 - np.geomspace(1e-9, 1e-4, 11)) if np.any(limits.pinned(w) & (w != 0)) else [])]
 
     def conjugate(self, w, gradient, limits):
         """It is 0 for a feasible gradient. With a coefficient at a bound, CVXPY finds it, less a margin for error."""

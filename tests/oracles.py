@@ -16,8 +16,7 @@ ROUNDING = 1e-11  # what the oracle's own arithmetic may add to a gap
 class Oracle:
     """The problem that `fit_path` is asked to solve, rebuilt from the same arguments.
 
-    Its methods take a `Solution`, or anything with `lam`, `coef` and `intercept` in the user's units. Objectives and
-    gaps are shares of the null objective.
+    Its methods take a `Solution`. Objectives and gaps are shares of the null objective.
     """
 
     def __init__(
@@ -126,7 +125,12 @@ class Oracle:
                 total += lam * (self._f(w) + sum(self.penalty.conjugate(*row, limits) for row in rows))
             return np.nan_to_num(total, nan=np.inf, posinf=np.inf)  # a dual point outside its domain proves nothing
 
-        return min(map(at, self.penalty.scales(w, gradient / lam, limits) if lam > 0 else [1])) / self.null_objective
+        best = np.inf
+        for scale in self.penalty.scales(w, gradient / lam, limits) if lam > 0 else [1]:
+            best = min(best, at(scale) / self.null_objective)
+            if best <= solution.gap + ROUNDING:  # the claim is confirmed
+                break
+        return best
 
     def kkt_violation(self, solution):
         """The worst breach of a separable penalty's optimality conditions, as a share of lambda."""

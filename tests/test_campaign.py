@@ -2,8 +2,17 @@
 
 import dataclasses
 
+import pytest
+
 import bgpath as bg
-from scripts.campaign import draw, verdict
+from scripts.campaign import SOUND, draw, verdict
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_random_problems_are_proved(first):
+    verdicts = {seed: verdict(draw(seed)) for seed in range(first, first + 50)}
+    assert not {seed: found for seed, found in verdicts.items() if found not in SOUND}
+    assert list(verdicts.values()).count("proved") > 35
 
 
 def test_it_notices_a_false_certificate(monkeypatch):
