@@ -19,6 +19,7 @@ from bgpath.penalties import L1
 from bgpath.results import Solution
 from bgpath.selection.concordance import concordant_pairs
 from bgpath.selection.cross import cross_validate
+from bgpath.tracing import last_model
 
 need("sklearn", "the estimators", "scikit-learn")
 
@@ -97,7 +98,7 @@ class _AtOnePoint(_Linear):
 
     def _choose(self, X: Any, y: Any, penalty: Any, names: frames.Names | None, options: dict[str, Any]) -> Solution:
         if self.lam is None and self.tau is None and self.k is None:
-            model = fit_path(X, y, penalty, n_lambdas=2, lambda_min_ratio=0.01, **options)[-1]
+            model = last_model(fit_path(X, y, penalty, n_lambdas=2, lambda_min_ratio=0.01, **options))
         else:
             model = fit(X, y, penalty, lam=self.lam, tau=self.tau, k=self.k, **options)
         return replace(model, feature_names=names)

@@ -20,7 +20,7 @@ from bgpath.recorder import Recorder
 from bgpath.results import Path, Solution
 from bgpath.runtime.jit import Vector
 from bgpath.task import Task
-from bgpath.tracing import only_model, trace_paths
+from bgpath.tracing import last_model, trace_paths
 
 _LASSO = L1()
 
@@ -156,7 +156,7 @@ def fit(
     if "sigma" in options or "gamma" in options:
         raise InputError("sigma and gamma go only with lam='theory'")
     if lam is not None:
-        return only_model(fit_path(X, y, penalty, lambdas=[checks.number("lam", lam, closed=True)], **options))
+        return last_model(fit_path(X, y, penalty, lambdas=[checks.number("lam", lam, closed=True)], **options))
 
     from bgpath.selection.targets import fit_to_target
 

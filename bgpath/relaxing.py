@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from bgpath.designs.dense import GRAM_BLOCK
 from bgpath.errors import InputError
+from bgpath.families.gaussian import TARGET
 from bgpath.penalties import L1
 from bgpath.recorder import centre_free
 from bgpath.runtime.jit import Indices, Matrix
+from bgpath.runtime.threads import serial_blas
+from bgpath.solver.compress import MAX_COLUMNS, _compressed, _root
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null, refuse_divergence
 from bgpath.solver.problem import Problem
@@ -47,6 +52,30 @@ class Refits:
         self._gauge = Gauge(null.problem)
         self._latest: tuple[Indices, Stretch] | None = None
         self.ended = False
+        (n, d), problem = null.problem.design.shape, null.problem
+        self._most = np.count_nonzero(problem.weights) - problem.intercept - 1  # features that leave a residual
+        tall = problem.response.loss.quadratic and not problem.bounded and n >= max(2 * d, 1000) and d <= MAX_COLUMNS
+        # A refit on s columns costs n s^2. Once those add up to what the whole Gram matrix costs, it is formed.
+        self._credit, self._rounding = d * d / 8 if tall else math.inf, 0.0
+
+    def _compress(self) -> None:
+        """Go on with d + 1 rows in place of n, unless the columns are so near dependent that rounding could matter."""
+        problem, (n, d), self._credit = self._problem, self._problem.design.shape, math.inf
+        target = problem.response.loss.data[TARGET, :n]
+        if (gram := problem.design.gram(problem.scaling, problem.weights, target, problem.threads)) is None:
+            return
+        norms, usable = np.sqrt(gram.diagonal()), np.flatnonzero(problem.scaling.gain)
+        with serial_blas():
+            least = np.linalg.eigvalsh(gram[np.ix_(usable, usable)] / np.outer(norms[usable], norms[usable])).min(
+                initial=1
+            )
+        # Each correlation is off by at most `error`, so a refit's gradient by that times its size, which `least`
+        # bounds. By strong convexity, its loss is then off by at most `rounding`.
+        error = (GRAM_BLOCK + n / GRAM_BLOCK + 2 * d + 20) * 2.0**-53
+        rounding = 8 * (error * d * norms[-1] / max(least, 1e-100)) ** 2
+        if least > 1e3 * error * d and rounding < self._tol / 2:
+            self._problem, self._rounding = _compressed(problem, _root(gram, norms)), rounding
+            self._gauge, self._latest = Gauge(self._problem), None
 
     def _support(self, variables: Indices) -> Indices:
         return np.union1d(self._problem.split(variables[variables >= 0])[1], self._problem.free)
@@ -56,14 +85,15 @@ class Refits:
         problem, columns = self._problem, self._support(variables)
         if self._latest is not None and np.array_equal(columns, self._latest[0]):
             return self._latest[1]
-        if len(columns) + problem.intercept >= np.count_nonzero(problem.weights):
+        if len(columns) > self._most:
             return None
         factor = np.ones(problem.design.shape[1])
         factor[columns] = 0
         problem = replace(problem, penalty=L1(), limits=problem.limits._replace(factor=factor))
         working = WorkingSet(problem)
         if problem.response.loss.quadratic:
-            run = working.solve(np.ones(1), np.array([self._tol]))
+            run = working.solve(np.ones(1), np.array([self._tol / 8]))
+            run = run._replace(gap=4 * run.gap + self._rounding) if self._rounding else run
         else:
             try:
                 run = refuse_divergence(working, self._objective)
@@ -77,16 +107,19 @@ class Refits:
 
     def blends(self, stretch: Stretch, shares: list[float]) -> list[Stretch]:
         """For each share of the refit, as much of the stretch as has refits. A gap is the larger of its two fits'."""
+        self._credit -= float((np.count_nonzero(stretch.coef, axis=1) ** 2).sum())
+        if self._credit < 0:
+            self._compress()
         problem, refits = self._problem, []
         for coef in stretch.coef:
             if (refit := self._refit(stretch.variables[coef != 0])) is None:
                 self.ended = True
                 break
             refits.append(refit)
-        stretch = stretch.head(len(refits))
-        used = stretch.coef.any(axis=0)
+        stretch = stretch._replace(coef=centre_free(problem, stretch)).head(len(refits))
+        used = stretch.coef.any(axis=0) & ((stretch.variables >= 0) | problem.intercept)  # compressed, it is 0
         variables = np.concatenate((problem.intercepts, problem.variables(self._support(stretch.variables[used]))))
-        shrunk = _spread(centre_free(problem, stretch)[:, used], stretch.variables[used], variables)
+        shrunk = _spread(stretch.coef[:, used], stretch.variables[used], variables)
         free = np.reshape([_spread(refit.coef, refit.variables, variables) for refit in refits], shrunk.shape)
         stretch = stretch._replace(variables=variables, gap=np.maximum(stretch.gap, [refit.gap[0] for refit in refits]))
         blends = (free if share == 1 else shrunk + share * (free - shrunk) for share in shares)

@@ -24,6 +24,8 @@ class Task:
     def __init__(
         self, X: Any, y: Any, penalty: Penalty, *, family: str | Family = "gaussian", tol: float = 1e-7, **options: Any
     ) -> None:
+        if unknown := options.keys() - (pose.__kwdefaults__ or {}):
+            raise TypeError(f"this function has no option {min(unknown)!r}")
         self.y, self.options = y, options
         self.family, self.tol = families.resolve(family), checks.number("tol", tol, 0, 1)
         self.feature_names = frames.names(X)

@@ -51,14 +51,14 @@ def trace_paths(
     return [recorder.path() for recorder in recorders]
 
 
-def only_model(path: Path) -> Solution:
-    """The model of a path that was asked for one lambda."""
-    if not len(path):
+def last_model(path: Path) -> Solution:
+    """The model at the end of a path that was traced for its sake."""
+    if path.stop_reason == "no refit":
         raise InputError(
             "this model cannot be relaxed: its features are as many as the rows, or predict some rows perfectly, "
             "so they have no unpenalised fit; choose a sparser one"
         )
-    return path[0]
+    return path[-1]
 
 
 def _start(problem: Problem, start: Solution | None) -> Start | None:

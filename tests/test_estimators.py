@@ -97,6 +97,11 @@ def test_a_cox_model_is_scored_by_concordance():
     assert estimator.score(X, y) == pytest.approx((risk[:, None] > risk)[pairs].mean())
 
 
+def test_the_default_lambda_is_never_swapped_for_one_that_can_be_relaxed(wide):
+    with pytest.raises(bg.InputError, match="cannot be relaxed"):
+        PathRegressor(bg.ElasticNet(0.1), relax=1).fit(*wide)
+
+
 def test_a_regressor_refuses_classes(narrow):
     with pytest.raises(bg.InputError, match="use PathClassifier"):
         PathRegressor(family="binomial").fit(*narrow)

@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 def _workers(problem: Problem, support: int) -> int:
     """As many fits at once as take a third of X's size in float64; for an X in memory, at least two."""
     (n, d), limit = problem.design.shape, problem.design.working_memory
+    if problem.response.loss.quadratic and n >= max(2 * d, 1000) and not problem.design.has_row_numbers:
+        return 1  # Gram matrices are formed in turn, each on every thread
     columns = min(2 * support + max(d // 64, 400), d) * problem.n_classes
     each = 12 * n * columns + (60 + 100 * problem.n_classes) * d
     fitting = max(8 * n * d / 3, 128e6, 2 * each) if limit == math.inf else limit
@@ -51,8 +53,8 @@ class Subsets:
     ) -> dict[int, Result]:
         """`fit` for each subset's number and task, in order. `support` is the size of the largest model expected."""
         problem, results = self._task.problem, {}
-        workers, (n, d) = min(_workers(problem, support), count), problem.design.shape
-        threads = problem.threads if n >= 2 * d else problem.threads // workers  # Gram matrices are formed in turn
+        workers = min(_workers(problem, support), count)
+        threads = problem.threads // workers
 
         def work(chunks: Iterator[slice]) -> None:
             for number in (chunk.start for chunk in chunks):

@@ -19,11 +19,12 @@ from bgpath.recorder import Recorder
 from bgpath.results import Path, Solution
 from bgpath.solver.null import Null
 from bgpath.task import Task
-from bgpath.tracing import only_model, trace_paths
+from bgpath.tracing import last_model, trace_paths
 
 STEP = 0.01 ** (1 / 99)  # the default grid's, for wide data
 DEEPEST = 1e-6  # of lambda_max: where the search for k features gives up
 SLACK = 1e-7  # of lambda_max: a budget that is still unspent there does not bind
+FARTHEST = 1e30  # times the grid's start: where a path that has no top is taken to end
 NEAR, TIED = 1e-3, 1e-8  # relative differences in lambda
 
 
@@ -36,6 +37,20 @@ class _Search:
         self._unused = [null]
         # Coefficients are known to about the square root of the gap, and here they decide where to look next.
         self.fine = min(max(task.tol**2, 1e-14), task.tol / 4)
+        if not self.starts_empty:
+            self.top = self._foothold()
+
+    def _foothold(self) -> float:
+        """Where no lambda gives the null model, one that nearly does. It can be many decades from the grid's start."""
+        model = self.solve(self.top, None)
+        null = self.solve(FARTHEST * self.top, None).deviance_ratio
+        rising = model.deviance_ratio - null > 0.01
+        for _ in range(10):
+            other = self.solve(model.lam * (1e3 if rising else 1e-3), model)
+            if (other.deviance_ratio - null > 0.01) != rising:
+                return max(model.lam, other.lam)
+            model = other
+        return model.lam if rising else self.top
 
     def trace(
         self, lambdas: ArrayLike, start: Solution | None, until: Callable[[Path], Any] | None = None, **options: Any
@@ -48,7 +63,7 @@ class _Search:
         return trace_paths(self.task, null, np.asarray(lambdas, float), start=start, watch=watch, **options)[0]
 
     def solve(self, lam: float, start: Solution | None, relax: float = 0.0) -> Solution:
-        return only_model(self.trace([lam], start, tol=self.fine, relax=[relax]))
+        return last_model(self.trace([lam], start, tol=self.fine, relax=[relax]))
 
 
 def fit_to_target(
@@ -80,7 +95,10 @@ def fit_to_target(
 
 def _with_features(search: _Search, k: int) -> Solution:
     """The last model before the path first has more than k features."""
-    lambdas = search.top * STEP ** np.arange(math.ceil(math.log(DEEPEST, STEP)) + 1 if search.top else 1)
+    top, depth = search.top, DEEPEST if search.starts_empty else DEEPEST**2
+    lambdas = top * STEP ** np.arange(math.ceil(math.log(depth, STEP)) + 1 if top else 1)
+    if not search.starts_empty:  # several features may be in already at the foothold
+        lambdas = np.concatenate((top * np.geomspace(1e8, 10, 8), lambdas))
     path = search.trace(lambdas, None, max_features=k)
     if not len(path):
         cause = "the unpenalised columns are more" if search.starts_empty else "this penalty starts with more"
@@ -97,8 +115,9 @@ def _with_features(search: _Search, k: int) -> Solution:
         path = search.trace(lambdas[1:-1], model, max_features=k, tol=search.fine)
         model, low = path[-1] if len(path) else model, lambdas[len(path) + 1]
     if len(model.support) < k:
-        # Features that have only just entered are not worth a place, nor is a lambda so near the jump reproducible.
-        model = search.solve(min(model.lam * (1 + NEAR), search.top), model)
+        # So near the jump, solving again at the model's lambda could land on the other side.
+        clear = search.solve(min(model.lam * (1 + NEAR), top), model)
+        model = clear if np.array_equal(clear.support, model.support) else model
         warn(
             SelectionWarning(
                 f"the path jumps over k = {k} features at lambda {low:.6g}, where several enter at once; "
@@ -130,7 +149,7 @@ def _within_budget(search: _Search, tau: float) -> Solution:
         count = int(np.cumprod(path.tau <= tau).sum())
         inside = path[count - 1] if count else inside
         if count < len(path):
-            return _constrained(search, _spend(search, tau, inside, path[count].lam), tau)
+            return _spend(search, tau, inside, path[count].lam)
         if not tried_zero:
             tried_zero = True
             with suppress(InputError):  # there may be no one unpenalised fit
@@ -165,6 +184,21 @@ def _spend(search: _Search, tau: float, inside: Solution, low: float) -> Solutio
         low *= 0.8
     if excess(low) > 0:
         brentq(excess, low, high, xtol=1e-300, rtol=1e-15, maxiter=60, disp=False)
-    return min(
-        (model for model in solved.values() if model.tau <= tau), key=lambda model: model.lam * (tau - model.tau)
-    )
+    within = min((model for model in solved.values() if model.tau <= tau), key=lambda model: model.lam)
+    beyond = max((model for model in solved.values() if model.tau > tau), key=lambda model: model.lam, default=None)
+    proved = _constrained(search, within, tau)
+    if beyond is None or within.tau >= tau - 2 * sliver:
+        return proved
+    return min(proved, _between(search, within, beyond, tau - sliver, tau), key=lambda model: model.gap)
+
+
+def _between(search: _Search, within: Solution, beyond: Solution, spend: float, tau: float) -> Solution:
+    """Where the solver cannot tell lambdas apart finely enough, the blend of two neighbours that spends `spend`.
+
+    By convexity its penalty, its loss and its gap are at most the same blend of theirs.
+    """
+    share = (spend - within.tau) / (beyond.tau - within.tau)
+    ends = _constrained(search, within, tau), _constrained(search, beyond, tau)
+    names = ("lam", "coef", "intercept", "gap", "deviance_ratio", "tau")
+    first, second = ({name: getattr(end, name) for name in names} for end in ends)
+    return replace(within, **{name: first[name] + share * (second[name] - first[name]) for name in names})

@@ -57,6 +57,22 @@ def test_a_refit_keeps_its_bounds_on_tall_data():
     assert path[-1].predict(X).mean() == pytest.approx(y.mean())
 
 
+@pytest.mark.parametrize("twins", [False, True])
+@pytest.mark.parametrize("option", ["plain", "no intercept", "unscaled", "weights", "offset", "factors"])
+def test_refits_on_tall_data_are_as_good_through_the_gram_matrix(option, twins):
+    (X, y), options = regression(1200, 20), example_options(option, 1200, 20)
+    X[:, 5] = 0
+    if twins:  # too near for the Gram matrix to tell apart
+        X[:, 4] = X[:, 3] + 1e-6 * X[:, 4]
+    path = bg.fit_path(X, y, relax=1, n_lambdas=20, **options)
+    free = np.broadcast_to(options.pop("penalty_factor", 1), 20) == 0
+    for model in list(path)[1:]:
+        factor = np.where(free | (model.coef != 0), 0, np.inf)
+        Oracle(X, y, penalty_factor=factor, **options).check(replace(model, lam=0.0))
+    assert path.converged.all()
+    assert path.n_nonzero[-1] > 12
+
+
 def test_a_relaxed_cox_model_has_the_refits_baseline():
     X, y = regression(80, 10, family="cox")
     model = bg.fit(X, y, family="cox", k=3, relax=1)

@@ -72,6 +72,22 @@ def test_a_budget_undoes_lambda(seed, ratio, unit):
     assert model.lam == pytest.approx(expected.lam, rel=1e-3)
 
 
+@pytest.mark.parametrize(("tau", "tol"), [(3.0, 1e-13), (3.0, 1e-2), (1e-6, 1e-7)])
+def test_a_budget_is_spent_whatever_the_tolerance(wide, tau, tol):
+    model, oracle = bg.fit(*wide, tau=tau, tol=tol), Oracle(*wide)
+    assert model.converged
+    assert _spent(oracle, model) == pytest.approx(tau, rel=min(tol, 1e-7), abs=0)
+    assert oracle.gap(model) <= max(tol, 1e-11)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_targets_ignore_units_where_the_path_has_no_top(wide, unit):
+    (X, y), squared = wide, bg.Composed.power(bg.L1(), 2)
+    assert bg.fit(X, unit * y, squared, k=5).support.tolist() == bg.fit(X, y, k=5).support.tolist()
+    model = bg.fit(X, unit * y, squared, tau=(12 * unit) ** 2)
+    np.testing.assert_allclose(model.coef / unit, bg.fit(X, y, tau=12).coef, atol=1e-5)
+
+
 def test_no_budget_gives_the_null_model(wide):
     model = bg.fit(*wide, tau=0)
     assert not model.coef.any()
