@@ -143,6 +143,7 @@ def _within_budget(search: _Search, tau: float) -> Solution:
             raise InputError(f"tau = {tau:g} is too small to reach with this penalty")
         inside = search.solve(inside.lam * 100, inside)
     tried_zero, unpenalised = False, None
+    slack = replace(inside, gap=math.inf)  # the best answer so far, should the budget never bind
     while True:
         lambdas = inside.lam * 0.8 ** np.arange(1, 21)
         path = search.trace(lambdas, inside, lambda part: (part.tau > tau).any())
@@ -156,11 +157,12 @@ def _within_budget(search: _Search, tau: float) -> Solution:
                 unpenalised = search.solve(0.0, None)
             if unpenalised is not None and unpenalised.tau <= tau:
                 return unpenalised
-        if inside.lam < (SLACK if unpenalised is None else SLACK**2) * search.top:
-            # No loss is below 0, which gives a second bound on the gap.
-            gap = min(_constrained(search, inside, tau).gap, max(1 - inside.deviance_ratio, 0.0))
-            if gap <= inside.tol or inside.lam < SLACK**2 * search.top:
-                return replace(inside, lam=0.0, gap=gap)
+        for model in path:  # no loss is below 0, which gives a second bound on the gap
+            gap = min(_constrained(search, model, tau).gap, max(1 - model.deviance_ratio, 0.0))
+            if gap < slack.gap:
+                slack = replace(model, lam=0.0, gap=gap)
+        if inside.lam < (SLACK if unpenalised is None and slack.converged else SLACK**2) * search.top:
+            return slack
 
 
 def _spend(search: _Search, tau: float, inside: Solution, low: float) -> Solution:
