@@ -84,6 +84,9 @@ def draw(seed):
     options = _options(rng, pick, n, d, 3 if family == "multinomial" else 1, unit if family == "gaussian" else 1)
     if family == "multinomial" and "sample_weight" in options:  # every class stays, so that the offset fits
         options["sample_weight"][np.unique(y, return_index=True)[1]] = 1
+    if name == "SortedL1" and d > 40:  # only signs: at any other bound, its oracle needs a programme of size d x d
+        for side, edge in (("lower", -np.inf), ("upper", np.inf)):
+            options |= {side: np.where(options[side] == 0, 0, edge)} if side in options else {}
     if family == "binomial" and rng.random() < 0.2:
         y = rng.binomial(4, 0.15 + 0.7 * y) / 4
     label = f"{family} {name} {n} x {d} {store}, {values}, shared {shared}, density {density}, y in {unit:g}s"
