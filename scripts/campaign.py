@@ -131,6 +131,7 @@ def verdict(case):
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", bg.NullModelWarning)
         warnings.simplefilter("ignore", bg.ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")  # CVXPY's; the oracle leaves it a margin
         try:
             return _verdict(case)
         except Exception as error:
