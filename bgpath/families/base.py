@@ -25,6 +25,7 @@ class Loss(NamedTuple):
     places: Indices
     quadratic: bool  # whether the Hessian is the same everywhere
     diagonal: bool  # whether it is diagonal
+    by_row: bool  # whether L is a sum over rows, which gives its gap a second-order bound
     resolution: float  # differences in the loss below this are rounding, however small the loss is
     evaluate: int
     hessian: int
@@ -64,11 +65,12 @@ def make_loss(
     *,
     places: Indices | None = None,
     quadratic: bool = False,
+    by_row: bool = True,
     resolution: float = 0.0,
 ) -> Loss:
     places = np.empty(0, np.int64) if places is None else places
     kernels = address(evaluate_loss, evaluate), address(apply_hessian, hessian)
-    return Loss(data, places, quadratic, hessian is diagonal_hessian, float(resolution), *kernels)
+    return Loss(data, places, quadratic, hessian is diagonal_hessian, by_row, float(resolution), *kernels)
 
 
 class Response(NamedTuple):

@@ -156,7 +156,12 @@ class Cox(Family):
         data[SATURATED, :count] = events * (np.log(events / terms) + log_factorials[terms - 1] / terms)
         index = np.concatenate(([count], np.append(0, stops) + count + 2, rows))
         loss = make_loss(
-            data, _evaluate, _hessian, places=index, resolution=1e-15 * np.abs(data[SATURATED]).sum() + 1e-16
+            data,
+            _evaluate,
+            _hessian,
+            by_row=False,
+            places=index,
+            resolution=1e-15 * np.abs(data[SATURATED]).sum() + 1e-16,
         )
 
         def baseline(etas: Matrix, intercepts: Vector) -> Baseline:

@@ -18,7 +18,7 @@ from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
 ORDER, RANK, SEATS = range(3)  # rows of `lists`
-SWEEPS = 5  # on a large support, where each Newton step costs many
+SWEEPS = 3  # on a large support, where each Newton step costs many
 TIE = 1e-14  # with factors, equal magnitudes differ by rounding
 
 
@@ -85,11 +85,8 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
                 held |= is_capped(term, j, coef[j])
             if held:
                 continue
-            members, unit = (
-                add_member(term, face, members, leader, coef[leader], True),
-                math.copysign(factor[leader], coef[leader]),
-            )
-            term.reals[DIRECTION, leader] = unit
+            members = add_member(term, face, members, leader, coef[leader], True)
+            unit = term.reals[DIRECTION, leader] = math.copysign(factor[leader], coef[leader])
             face.slope[leader], face.bend[leader] = unit * _price(term, first, stop), 0.0
             face.low[leader] = max(face.low[leader], -cap / factor[leader])
             face.high[leader] = min(face.high[leader], cap / factor[leader])
@@ -248,17 +245,13 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
         order = term.lists[ORDER, : _rank(term, model.coef, live, k)]
         for _ in range(2 if len(order) < 300 else SWEEPS):
             first = 0
-            while first < len(order):
+            for _ in range(2 * len(order)):  # a cluster that slides down is met again, perhaps without end
                 size = sizes[order[first]]
-                gain = _improve(term, model, order, first, lam)
-                decrease += gain
-                # Go on to the next lower magnitude, or stay with the zeros while some of them rise.
-                while (
-                    first < len(order)
-                    and sizes[order[first]] >= size
-                    and (size > 0 or gain == 0 or sizes[order[first]] > 0)
-                ):
+                decrease += _improve(term, model, order, first, lam)
+                while first < len(order) and sizes[order[first]] >= size:
                     first += 1
+                if first == len(order):
+                    break
     return decrease
 
 

@@ -38,7 +38,7 @@ def aligned(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero
 
 # Slice assignment would do for these two, but it takes Numba a second to compile and may allocate.
 @routine
-def fill(target: Vector, value: float) -> None:
+def fill(target: NDArray[Any], value: float) -> None:
     for i in range(len(target)):
         target[i] = value
 
@@ -94,7 +94,8 @@ def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
 
 
 def _multiply_add(builder: Any, total: Any, left: Any, right: Any) -> Any:
-    if left.type.element == ir.DoubleType():
+    if not isinstance(total.type.element, ir.IntType):
+        left = left if left.type == total.type else builder.sitofp(left, total.type)
         return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
     # Widening, multiplying and adding neighbours is the pattern that becomes vpmaddwd or vpdpwssd.
     lanes = left.type.count
@@ -114,7 +115,8 @@ def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
         add = builder.add if exact else builder.fadd
         vectors = [add(*(builder.shuffle_vector(a, b, mask) for mask in masks)) for a, b in pairs]
     sums = [builder.extract_element(vectors[i // lanes], _INT(i % lanes)) for i in range(count)]
-    return [builder.sitofp(total, ir.DoubleType()) for total in sums] if exact else sums
+    widen = builder.sitofp if exact else builder.fpext
+    return [total if total.type == ir.DoubleType() else widen(total, ir.DoubleType()) for total in sums]
 
 
 def _offsets(starts: Any) -> Any:
@@ -125,15 +127,14 @@ def _offsets(starts: Any) -> Any:
 def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any, length: Any) -> Any:
     """Every dot product of some stretches of `left` with some of `right`, as a tuple, `right` varying fastest.
 
-    Both hold float64, or they hold int8 and int16 and the caller keeps the sums within int32. The number of
+    They hold float64, or int16 and float32, or int8 and int16 if the caller keeps the sums within int32. The number of
     products is a power of two.
     """
     result = types.UniTuple(types.float64, len(left_starts) * len(right_starts))
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bits, real = _register_bits(context), left.dtype == types.float64
-        lanes = bits // (64 if real else 16)
-        sum_type = ir.VectorType(ir.DoubleType(), lanes) if real else ir.VectorType(_INT, lanes // 2)
+        lanes, real = _register_bits(context) // right.dtype.bitwidth, right.dtype in types.real_domain
+        sum_type = ir.VectorType(context.get_data_type(right.dtype), lanes) if real else ir.VectorType(_INT, lanes // 2)
         sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(result))]
         sides = [
             (_Lanes(context, builder, kind, values[at], lanes), cgutils.unpack_tuple(builder, values[at + 1]))
@@ -151,10 +152,10 @@ def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any,
 
 @intrinsic
 def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales: Any, length: Any) -> Any:
-    """Add some stretches of `source`, each times its scale, to one stretch of `target`. All float64."""
+    """Add some stretches of `source`, each times its scale, to one stretch of `target`, in its precision."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        lanes = _register_bits(context) // 64
+        lanes = _register_bits(context) // target.dtype.bitwidth
         out = _Lanes(context, builder, target, values[0], lanes)
         terms = _Lanes(context, builder, source, values[2], lanes)
         firsts = cgutils.unpack_tuple(builder, values[3])
@@ -170,7 +171,7 @@ def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales
             out.store(total, values[1], index)
         return context.get_dummy_value()
 
-    weights = types.UniTuple(types.float64, len(scales))
+    weights = types.UniTuple(target.dtype, len(scales))
     return types.none(target, types.int64, source, _offsets(starts), weights, types.int64), emit
 
 

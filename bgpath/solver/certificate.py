@@ -4,6 +4,7 @@ The dual point is the residual r, projected off the unpenalised columns, and sca
 asks for. The projection takes H v from r, where v is the change in eta of a Newton step on those columns. The
 loss's share of the gap is then at most v'Hv + (1 - s) L, with the last factor squared if L is quadratic. For the
 other losses, v'Hv is the chi-squared bound on a relative entropy, which needs every |v_i| to be at most 1/2.
+Where L is a sum over rows, the same bound applied to the whole of r - s * dual is second-order in 1 - s too.
 """
 
 from __future__ import annotations
@@ -86,6 +87,15 @@ def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
     return count
 
 
+@reduction
+def _chi_squared(residual: Vector, dual: Vector, scale: float, weights: Vector) -> float:
+    total = 0.0
+    for i in range(len(residual)):
+        miss = residual[i] - scale * dual[i]
+        total += miss * (miss / weights[i]) if miss != 0 else 0.0
+    return total
+
+
 @routine
 def duality_gap(
     sub: Subproblem, point: Point, live: Indices, lam: float, loss: float, objective: float, projection: float
@@ -95,5 +105,8 @@ def duality_gap(
     for j in range(sub.n_free):  # between its bounds, the dual point has been projected off such a variable
         end = 0.0 if lower[j] < point.coef[j] < upper[j] else upper[j] if point.gradient[j] > 0 else lower[j]
         gap += abs(point.gradient[j] * (end - point.coef[j])) if point.gradient[j] != 0 else 0.0
-    gap += projection + abs(loss) * ((1 - scale) ** 2 if sub.loss.quadratic else 1 - scale)
+    share = projection + abs(loss) * ((1 - scale) ** 2 if sub.loss.quadratic else 1 - scale)
+    if sub.loss.by_row and not sub.loss.quadratic and share < math.inf:
+        share = min(share, _chi_squared(point.residual, point.dual, scale, point.curvature[0]))
+    gap += share
     return math.inf if math.isnan(gap) else max(gap, 0.0) + RESOLUTION * abs(objective)

@@ -118,7 +118,7 @@ def _solve(
             break
         if not factored or has_small_blocks(sub):
             restart(factor, point.curvature)
-        aim(sub, point, step, face, heading, factor, live, forcing(sub, tol / gap, turn), damping)
+        aim(sub, point, step, face, heading, factor, live, forcing(sub, tol / gap, members, turn), damping)
         stay_on_face(sub, point, step, face, heading, factor, live, 0.0 if careful else 0.25)
 
         loss, objective, retreats = line_search(sub, point, step, face, heading, live, objective, decrease)

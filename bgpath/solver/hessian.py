@@ -5,11 +5,12 @@ from __future__ import annotations
 from bgpath.designs.columns import add
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_face
-from bgpath.runtime.jit import Indices, Vector, routine
+from bgpath.runtime.jit import Indices, Vector, inlined, routine
 from bgpath.runtime.simd import fill
+from bgpath.solver import rough
 from bgpath.solver.cholesky import Factor, append, close_holes, delete
 from bgpath.solver.passes import combine, cross, dots
-from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
+from bgpath.solver.state import INTERRUPTED, STUBBORN, Heading, Point, Step, Subproblem
 
 
 @routine
@@ -40,13 +41,23 @@ def find_face(sub: Subproblem, face: Face, coef: Vector, live: Indices) -> tuple
     return add_free_members(sub, face, coef, members), followers
 
 
-@routine
+@inlined
 def lean_on(sub: Subproblem, face: Face, members: Indices, values: Vector, sums: Vector) -> None:
     """Set `sums`, by block, to the product of `lean` and `values`."""
-    for j in members:
-        sums[sub.term.block[j]] = 0.0
-    for j in members:
-        sums[sub.term.block[j]] += face.lean[j] * values[j]
+    fill(sums, 0.0)
+    block, total = sub.term.block[0], 0.0
+    for j in members:  # a block's members mostly come together, so its sum can stay in a register
+        if sub.term.block[j] != block:
+            sums[block] += total
+            block, total = sub.term.block[j], 0.0
+        total += face.lean[j] * values[j]
+    sums[block] += total
+
+
+@inlined
+def roughly(sub: Subproblem, point: Point) -> bool:
+    """Whether `multiply` uses rough columns, which must have been loaded."""
+    return len(sub.rough.codes) > 0 and point.notes[STUBBORN] == 0
 
 
 @routine
@@ -56,12 +67,18 @@ def multiply(
     members, followers, lam, _ = heading
     for j in followers:
         vector[j] = face.share[j] * vector[face.leader[j]]
-    fill(step.rows, 0.0)
-    for which in (members, followers):
-        combine(sub.crew, sub.columns, which, vector, step.rows)
-    apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
-    for which in (members, followers):
-        dots(sub.crew, sub.columns, which, step.rows, out)
+    if roughly(sub, point):
+        size = len(members) + len(followers)
+        rough.combine(sub.crew, sub.rough, sub.columns, size, vector, step.rows)
+        apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
+        rough.dots(sub.crew, sub.rough, sub.columns, size, step.rows, out)
+    else:
+        fill(step.rows, 0.0)
+        for which in (members, followers):
+            combine(sub.crew, sub.columns, which, vector, step.rows)
+        apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
+        for which in (members, followers):
+            dots(sub.crew, sub.columns, which, step.rows, out)
     for j in followers:
         out[face.leader[j]] += face.share[j] * out[j]
     for j in members:

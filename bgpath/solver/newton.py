@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from bgpath.penalties.base import Face
 from bgpath.runtime.jit import Indices, Vector, routine
+from bgpath.solver import rough
 from bgpath.solver.cholesky import Factor, add_solution, restart
-from bgpath.solver.hessian import align, lean_on, multiply
+from bgpath.solver.hessian import align, lean_on, multiply, roughly
 from bgpath.solver.state import DEBT, INTERRUPTED, STUBBORN, Heading, Point, Step, Subproblem
 
 RIGHT, SCALED, SEARCH, IMAGE, DIAGONAL, SUMS, SOFTNESS = range(SPARE_ROWS := 7)  # rows of `Step.spare`
@@ -25,21 +26,21 @@ def _prepare_diagonal(sub: Subproblem, point: Point, step: Step, face: Face, hea
     if len(sub.term.block):
         for j in members:
             step.spare[SCALED, j] = face.lean[j] * diagonal[j]
-        lean_on(sub, face, members, step.spare[SCALED], step.spare[SOFTNESS])
+        lean_on(sub, face, members, step.spare[SCALED], step.spare[SUMS])
+        for j in members:
+            rest = max(1 - heading.lam * step.spare[SUMS, sub.term.block[j]], 1e-12)
+            step.spare[SOFTNESS, j] = heading.lam * step.spare[SCALED, j] / rest
 
 
 @routine
 def _divide(sub: Subproblem, step: Step, face: Face, heading: Heading) -> None:
-    diagonal, scaled, sums, lam = step.spare[DIAGONAL], step.spare[SCALED], step.spare[SUMS], heading.lam
+    diagonal, scaled, sums = step.spare[DIAGONAL], step.spare[SCALED], step.spare[SUMS]
     for j in heading.members:
         scaled[j] = step.spare[RIGHT, j] * diagonal[j]
     if len(sub.term.block):  # Sherman-Morrison, block by block
         lean_on(sub, face, heading.members, scaled, sums)
         for j in heading.members:
-            block = sub.term.block[j]
-            scaled[j] += (
-                lam * face.lean[j] * diagonal[j] * sums[block] / max(1 - lam * step.spare[SOFTNESS, block], 1e-12)
-            )
+            scaled[j] += step.spare[SOFTNESS, j] * sums[sub.term.block[j]]
 
 
 @routine
@@ -51,6 +52,8 @@ def conjugate_gradients(
     members, first, previous = heading.members, 0.0, 0.0
     if not heading.factored:
         _prepare_diagonal(sub, point, step, face, heading)
+    if roughly(sub, point):
+        rough.load(sub.crew, sub.rough, sub.columns, members, heading.followers)
     limit = 100 + len(members) // 4
     for iteration in range(limit):
         if heading.factored:
@@ -127,4 +130,4 @@ def aim(
         add_solution(factor, step.spare[RIGHT], step.target)
     else:
         iterations = conjugate_gradients(sub, point, step, face, heading, factor, forcing, step.target)
-        point.notes[DEBT] += iterations - 0.5 if factored else 0
+        point.notes[DEBT] += (iterations - 0.5) * (0.4 if roughly(sub, point) else 1.0) if factored else 0

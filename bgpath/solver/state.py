@@ -9,6 +9,7 @@ from bgpath.families.base import Loss
 from bgpath.penalties.base import Term
 from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.passes import Crew
+from bgpath.solver.rough import Rough
 
 # The solver's few running numbers, by their place in `Point.notes`.
 (
@@ -32,6 +33,7 @@ class Subproblem(NamedTuple):
 
     crew: Crew
     columns: Columns
+    rough: Rough
     loss: Loss
     term: Term
     offset: Vector

@@ -46,9 +46,11 @@ def clear_entrants(sub: Subproblem, point: Point, step: Step, face: Face, live: 
 
 
 @routine
-def forcing(sub: Subproblem, shortfall: float, turn: int) -> float:
+def forcing(sub: Subproblem, shortfall: float, members: int, turn: int) -> float:
     """How far conjugate gradients should go: no further than the gap needs, or than the face is likely to hold."""
-    return min(max(0.3 * shortfall, 0.15 if sub.term.ordered else 0.03 if turn == 0 else 0.003), 0.3)
+    steady = 10 * members < sub.columns.height and len(sub.rough.codes) > 0  # tall, and its iterations are cheap
+    least = 0.15 if sub.term.ordered else 1e-4 if steady else 0.03 if turn == 0 else 0.003
+    return min(max(0.3 * shortfall, least), 0.3)
 
 
 @routine

@@ -11,7 +11,7 @@ from bgpath.runtime.crew import MAX_PARTS, hands, run_part
 from bgpath.runtime.jit import Flags, Indices, Vector, address
 from bgpath.runtime.simd import aligned
 from bgpath.runtime.threads import interruptibly
-from bgpath.solver import cholesky, pieces
+from bgpath.solver import cholesky, pieces, rough
 from bgpath.solver.descent import solve_run
 from bgpath.solver.edges import balance_pieces
 from bgpath.solver.newton import SPARE_ROWS
@@ -117,10 +117,14 @@ class WorkingSet:
             # In each set of copies, one in use is the original, or else the lowest variable.
             pool.find_copies(self.n_free, term.floor, np.where(self.coef != 0, -1, self.variables), original)
         balance = address(balance_pieces, pieces.balance) if len(term.pieces) else 0
+        # With a constant Hessian and a factor that lasts, conjugate gradients have nothing to do.
+        iterative = term.ordered or not (term.linear and problem.response.loss.quadratic)
+        iterative &= problem.n_classes == 1 and pool.columns.start[-1] == len(self) * pool.columns.height > 1 << 17
         response, facts = problem.response, pool.facts
         return Subproblem(
             crew,
             pool.columns,
+            rough.allocate(len(self) if iterative else 0, pool.columns.height, crew.size),
             response.loss,
             term,
             response.offset.ravel(),

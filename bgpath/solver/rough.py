@@ -1,0 +1,131 @@
+"""The working set's dense columns in int16, for conjugate gradients that will pass over them many times.
+
+A quarter of the bytes fits the cores' own caches, and float32 fills twice the lanes. The Hessian is then off by
+about 1e-5, which only a Newton direction ever sees.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from bgpath.designs.columns import Columns
+from bgpath.runtime.crew import reader, run_part, share
+from bgpath.runtime.jit import Indices, Vector, address, kernel, reduction, routine
+from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, padded
+from bgpath.solver.passes import Crew, parts_for
+
+LOAD, COMBINE, DOTS = range(3)
+_LANES = 16
+_MAGNITUDE = 0x7FFFFFFFFFFFFFFF
+
+
+class Rough(NamedTuple):
+    codes: Annotated[NDArray[np.int16], types.int16[:, ::1]]  # a row for each variable; none if not in use
+    step: Vector  # what one unit of its codes is worth; 0 until it is loaded
+    listed: Indices
+    values: Vector  # by place in the list
+    rows: Annotated[NDArray[np.float32], types.float32[:, ::1]]  # one for each thread
+    task: int
+
+
+class _Job(NamedTuple):
+    rough: Rough
+    columns: Columns
+    kind: int
+    size: int
+
+
+_read = reader(_Job)
+
+
+@reduction
+def _largest(values: Vector) -> float:
+    top = 0
+    for i in range(len(values)):
+        top = max(top, np.float64(values[i]).view(np.int64) & _MAGNITUDE)  # as integers, to vectorise
+    return max(float(np.int64(top).view(np.float64)), 1e-300)
+
+
+@kernel
+def _task(job: int, part: int, parts: int) -> None:
+    (codes, step, listed, values, rows, _), columns, kind, size = _read(job)
+    width, fours = codes.shape[1], padded(size, 4) // 4
+    first, stop = 4 * (fours * part // parts), 4 * (fours * (part + 1) // parts)
+    if kind == LOAD:
+        for j in listed[first : min(stop, size)]:
+            column, out = columns.values[columns.start[j] : columns.start[j + 1]], codes[j]
+            step[j] = _largest(column) / 32767
+            gain = 1 / step[j]
+            for i in range(len(column)):
+                out[i] = np.float64(column[i] * gain + 6755399441055744.0).view(np.int64)  # rounds, as in the sketch
+            fill(out[len(column) :], 0)
+        return
+    if kind == COMBINE:
+        fill(rows[part], 0.0)
+    for at in range(first, stop, 4):
+        starts = listed[at] * width, listed[at + 1] * width, listed[at + 2] * width, listed[at + 3] * width
+        if kind == COMBINE:
+            add_scaled(
+                rows, part * width, codes, starts, (values[at], values[at + 1], values[at + 2], values[at + 3]), width
+            )
+        else:
+            values[at], values[at + 1], values[at + 2], values[at + 3] = dot_tile(codes, starts, rows, (0,), width)
+
+
+def allocate(variables: int, height: int, threads: int) -> Rough:
+    size, width = padded(variables, 4), padded(height, _LANES) if variables else 0
+    codes, rows = aligned((size, width), np.int16, zero=False), aligned((threads, width), np.float32)
+    return Rough(
+        codes, np.zeros(size), np.zeros(size, np.int64), np.zeros(size), rows, address(run_part, _task) if size else 0
+    )
+
+
+@routine
+def _run(crew: Crew, rough: Rough, columns: Columns, kind: int, size: int) -> int:
+    parts = parts_for(crew, size * columns.height // 4)
+    share(crew.board, rough.task, _Job(rough, columns, kind, size), parts)
+    return parts
+
+
+@routine
+def load(crew: Crew, rough: Rough, columns: Columns, members: Indices, followers: Indices) -> None:
+    """List a face's variables, after rounding the columns of those that are new."""
+    for only_new in (True, False):
+        size = 0
+        for which in (members, followers):
+            for j in which:
+                if not only_new or rough.step[j] == 0:
+                    rough.listed[size] = j
+                    size += 1
+        if only_new:
+            _run(crew, rough, columns, LOAD, size)
+
+
+@routine
+def combine(crew: Crew, rough: Rough, columns: Columns, size: int, scales: Vector, out: Vector) -> None:
+    """Set `out` to the listed columns times `scales`."""
+    values = rough.values[: padded(size, 4)]
+    for at in range(len(values)):
+        values[at] = scales[rough.listed[at]] * rough.step[rough.listed[at]] if at < size else 0.0
+    unit = _largest(values)  # brings them within float32's range
+    for at in range(size):
+        values[at] /= unit
+    fill(out, 0.0)
+    for part in range(_run(crew, rough, columns, COMBINE, size)):
+        for i in range(len(out)):
+            out[i] += unit * rough.rows[part, i]
+
+
+@routine
+def dots(crew: Crew, rough: Rough, columns: Columns, size: int, vector: Vector, out: Vector) -> None:
+    """Set `out`, by variable, to each listed column times `vector`."""
+    unit = _largest(vector)
+    for i in range(len(vector)):
+        rough.rows[0, i] = vector[i] / unit
+    _run(crew, rough, columns, DOTS, size)
+    for at in range(size):
+        out[rough.listed[at]] = rough.values[at] * rough.step[rough.listed[at]] * unit
