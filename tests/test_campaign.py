@@ -8,7 +8,7 @@ import bgpath as bg
 from scripts.campaign import SOUND, draw, verdict
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 250, 50))
 def test_random_problems_are_proved(first):
     verdicts = {seed: verdict(draw(seed)) for seed in range(first, first + 50)}
     assert not {seed: found for seed, found in verdicts.items() if found not in SOUND}

@@ -18,7 +18,7 @@ from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
 ORDER, RANK, SEATS = range(3)  # rows of `lists`
-SWEEPS = 3  # on a large support, where each Newton step costs many
+SWEEPS = 4  # on a large support, where each Newton step costs many
 TIE = 1e-14  # with factors, equal magnitudes differ by rounding
 
 
@@ -247,8 +247,11 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
             first = 0
             for _ in range(2 * len(order)):  # a cluster that slides down is met again, perhaps without end
                 size = sizes[order[first]]
-                decrease += _improve(term, model, order, first, lam)
-                while first < len(order) and sizes[order[first]] >= size:
+                gain = _improve(term, model, order, first, lam)
+                decrease += gain
+                # Go on to the next lower magnitude, or stay with the zeros while some of them rise.
+                passed = size if size > 0 or gain == 0 else 5e-324
+                while first < len(order) and sizes[order[first]] >= passed:
                     first += 1
                 if first == len(order):
                     break

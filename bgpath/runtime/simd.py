@@ -33,7 +33,7 @@ def aligned(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero
     """An array that starts on a cache line, as a load that straddles two costs double."""
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = (np.zeros if zero else np.empty)(size + LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % LINE)
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % LINE)
 
 
 # Slice assignment would do for these two, but it takes Numba a second to compile and may allocate.

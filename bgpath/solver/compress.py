@@ -38,7 +38,7 @@ def _pays(null: Null, lambdas: Vector) -> bool:
     return 200 * max(len(lambdas), 10) * int(np.count_nonzero(pressure > 2)) >= d * d
 
 
-def _root(gram: Matrix, norms: Vector) -> Matrix:
+def root_of(gram: Matrix, norms: Vector) -> Matrix:
     """An R with R'R = gram. Pivoting lets it stop at the rank."""
     from scipy.linalg.lapack import dpstrf
 
@@ -52,7 +52,7 @@ def _root(gram: Matrix, norms: Vector) -> Matrix:
     return columns.T
 
 
-def _compressed(problem: Problem, root: Matrix) -> Problem:
+def compressed(problem: Problem, root: Matrix) -> Problem:
     rows, d = len(root), root.shape[1] - 1
     gain, ones = problem.scaling.gain, np.ones(rows)
     bounds = (np.divide(bound, gain, out=np.array(bound), where=gain > 0) for bound in problem.limits[1:])
@@ -95,7 +95,7 @@ def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Sta
         above = np.count_nonzero(lambdas >= null.lambda_max)
         yield from trace(null, lambdas[:above], tol, enough, None)
         lambdas, norms = lambdas[above:], np.sqrt(gram.diagonal())
-        for stretch in trace(Null(_compressed(problem, _root(gram, norms))), lambdas, tol / 10, enough, start):
+        for stretch in trace(Null(compressed(problem, root_of(gram, norms))), lambdas, tol / 10, enough, start):
             stretch = stretch._replace(gap=stretch.gap + _allowance(problem, stretch, norms))
             proved = int(np.cumprod(stretch.gap <= tol).sum())
             yield stretch.head(proved)

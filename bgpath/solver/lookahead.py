@@ -11,6 +11,8 @@ from bgpath.solver.null import Null
 from bgpath.solver.state import Run
 
 LONGEST = 24  # lambdas in a run
+LEAST = 400
+FIRST = 8
 _STACKED = 1 << 22  # values in a run's residuals
 
 
@@ -24,7 +26,7 @@ class Lookahead:
     def __init__(self, null: Null) -> None:
         self._screen, self._working, self._problem = null.screen, null.working, null.problem
         self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST)
-        self._length = self._longest if null.problem.design.scan_cost > 1 else min(8, self._longest)
+        self._length = self._longest if null.problem.design.scan_cost > 1 else min(FIRST, self._longest)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
         self._pressure, self._span = np.empty(0), 0.0
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
@@ -35,7 +37,7 @@ class Lookahead:
     def _budget(self) -> int:
         """How many variables the working set can hold before they cost more than the scans that they save."""
         design, support = self._problem.design, int(np.count_nonzero(self._working.coef))
-        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, 400)
+        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, LEAST)
         return support + max(int(min(wanted, design.working_memory / (8 * design.shape[0]) - support)), 16)
 
     def _forecast(self, lam: float) -> Vector:

@@ -6,7 +6,7 @@ about 1e-5, which only a Newton direction ever sees.
 
 from __future__ import annotations
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -44,7 +44,7 @@ _read = reader(_Job)
 
 @reduction
 def _largest(values: Vector) -> float:
-    top = 0
+    top: Any = 0
     for i in range(len(values)):
         top = max(top, np.float64(values[i]).view(np.int64) & _MAGNITUDE)  # as integers, to vectorise
     return max(float(np.int64(top).view(np.float64)), 1e-300)
