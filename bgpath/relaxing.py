@@ -14,7 +14,7 @@ from bgpath.penalties import L1
 from bgpath.recorder import centre_free
 from bgpath.runtime.jit import Indices, Matrix
 from bgpath.runtime.threads import serial_blas
-from bgpath.solver.compress import MAX_COLUMNS, _compressed, _root
+from bgpath.solver.compress import MAX_COLUMNS, compressed, root_of
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null, refuse_divergence
 from bgpath.solver.problem import Problem
@@ -74,7 +74,7 @@ class Refits:
         error = (GRAM_BLOCK + n / GRAM_BLOCK + 2 * d + 20) * 2.0**-53
         rounding = 8 * (error * d * norms[-1] / max(least, 1e-100)) ** 2
         if least > 1e3 * error * d and rounding < self._tol / 2:
-            self._problem, self._rounding = _compressed(problem, _root(gram, norms)), rounding
+            self._problem, self._rounding = compressed(problem, root_of(gram, norms)), rounding
             self._gauge, self._latest = Gauge(self._problem), None
 
     def _support(self, variables: Indices) -> Indices:
