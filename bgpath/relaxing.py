@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bgpath.designs.dense import GRAM_BLOCK
 from bgpath.errors import InputError
 from bgpath.families.gaussian import TARGET
 from bgpath.penalties import L1
 from bgpath.recorder import centre_free
 from bgpath.runtime.jit import Indices, Matrix
 from bgpath.runtime.threads import serial_blas
-from bgpath.solver.compress import MAX_COLUMNS, compressed, root_of
+from bgpath.solver.compress import MAX_COLUMNS, compressed, gram_error, root_of
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null, refuse_divergence
 from bgpath.solver.problem import Problem
@@ -71,7 +70,7 @@ class Refits:
             )
         # Each correlation is off by at most `error`, so a refit's gradient by that times its size, which `least`
         # bounds. By strong convexity, its loss is then off by at most `rounding`.
-        error = (GRAM_BLOCK + n / GRAM_BLOCK + 2 * d + 20) * 2.0**-53
+        error = gram_error(n, d)
         rounding = 8 * (error * d * norms[-1] / max(least, 1e-100)) ** 2
         if least > 1e3 * error * d and rounding < self._tol / 2:
             self._problem, self._rounding = compressed(problem, root_of(gram, norms)), rounding

@@ -209,7 +209,7 @@ def choosing_lambda(draws):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parent.parent / "docs" / "pictures")
+    parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parent.parent / "docs" / "images")
     parser.add_argument("--draws", type=whole(2), default=40, metavar="N", help="for each setting")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -97,9 +97,10 @@ class Design(ABC):
         return aligned(size, zero=False), np.empty(size if self.has_row_numbers else 0, np.uint32)
 
     def check_finite(self) -> None:
-        """Refuse X if its moments show a NaN or an infinity."""
+        """Refuse X if its moments show a NaN, an infinity, or a spread too small to invert."""
         with np.errstate(invalid="ignore"):
-            suspects = np.flatnonzero(~np.isfinite(self.plain.mean * 0 + self.plain.spread))
+            spread = self.plain.mean * 0 + self.plain.spread
+            suspects = np.flatnonzero(~(spread < math.inf) | ((spread < 1e-300) & (spread > 0)))
         if len(suspects):
             self._refuse(suspects)
 

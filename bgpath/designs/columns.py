@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, kernel, reduction, routine
-from bgpath.runtime.simd import add_scaled, dot_tile, put_four
+from bgpath.runtime.simd import add_product, add_scaled, dot_tile, put_four
 
 _SPAN = 1024  # rows
 
@@ -32,16 +32,20 @@ def length(columns: Columns, j: int) -> int:
 
 
 @reduction
+def _sparse_dot(values: Vector, rows: RowNumbers, vector: Vector) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i] * vector[rows[i]]
+    return total
+
+
+@inlined
 def dot(columns: Columns, j: int, vector: Vector) -> float:
     """Column j times `vector`."""
-    first, stop = np.uint64(columns.start[j]), np.uint64(columns.start[j + 1])
-    vector = vector[columns.first_row[j] :]
-    if length(columns, j) == columns.height:
-        return dot_tile(columns.values, (columns.start[j],), vector, (0,), columns.height)[0]
-    total = 0.0
-    for entry in range(first, stop):
-        total += columns.values[entry] * vector[columns.rows[entry]]
-    return total
+    first, stop, row = columns.start[j], columns.start[j + 1], columns.first_row[j]
+    if stop - first == columns.height:
+        return dot_tile(columns.values, (first,), vector, (row,), columns.height)[0]
+    return _sparse_dot(columns.values[first:stop], columns.rows[first:stop], vector[row:])
 
 
 @routine
@@ -55,18 +59,16 @@ def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
         vector[columns.rows[entry]] += scale * columns.values[entry]
 
 
-@routine
+@inlined
 def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector: Vector) -> None:
     """Add `scale` times column j times `weights`, row by row, to `vector`."""
-    weights, vector = weights[columns.first_row[j] :], vector[columns.first_row[j] :]
-    values = columns.values[columns.start[j] : columns.start[j + 1]]
-    if len(values) == columns.height:
-        for i in range(len(values)):
-            vector[i] += scale * weights[i] * values[i]
+    first, stop, row = columns.start[j], columns.start[j + 1], columns.first_row[j]
+    if stop - first == columns.height:
+        add_product(vector, weights, row, columns.values, first, scale, columns.height)
         return
-    rows = columns.rows[columns.start[j] :]
-    for i in range(len(values)):
-        vector[rows[i]] += scale * weights[rows[i]] * values[i]
+    weights, vector = weights[row:], vector[row:]
+    for entry in range(np.uint64(first), np.uint64(stop)):
+        vector[columns.rows[entry]] += scale * weights[columns.rows[entry]] * columns.values[entry]
 
 
 @reduction

@@ -19,7 +19,7 @@ from bgpath.runtime.simd import aligned, padded, prefetch
 from bgpath.runtime.threads import in_chunks, serial_blas
 
 Array = NDArray[Any]
-GRAM_BLOCK = 1024  # rows summed by one BLAS call
+GRAM_BLOCK = 2560  # the most rows that one BLAS call sums
 _SMALL = 32 << 20  # bytes of sketch that are never worth saving
 
 
@@ -177,18 +177,30 @@ class DenseDesign(CodedDesign):
         n, d = self.shape
         order: Any = "C" if is_row_major(self._X) else "F"
 
+        # Where they are tame, gains and equal weights are applied to the product, which saves two passes over X.
+        tame = scaling.gain[scaling.gain > 0].min(initial=1) > 1e-50 and scaling.gain.max() < 1e50
+        later = tame and weights.min() == weights.max() and self.plain.spread.max() < 1e100
+        height = -(-n // (threads * -(-n // (threads * GRAM_BLOCK))))  # as many blocks for each thread
+
         def accumulate(chunks: Iterator[slice]) -> Matrix:
-            total, product = np.zeros((2, d + 1, d + 1))
-            buffer = np.empty(GRAM_BLOCK * (d + 1))
+            total, product = np.zeros((d + 1, d + 1)), np.empty((d + 1, d + 1))
+            buffer = np.empty(height * (d + 1))
             for rows in chunks:
                 block = buffer[: (rows.stop - rows.start) * (d + 1)].reshape(-1, d + 1, order=order)
                 np.subtract(self._X[rows], scaling.centre, out=block[:, :d], casting="same_kind")
-                block[:, :d] *= scaling.gain
                 block[:, d] = response[rows]
-                block *= np.sqrt(weights[rows, None])
+                if not later:
+                    block[:, :d] *= scaling.gain
+                    block *= np.sqrt(weights[rows, None])
                 total += np.matmul(block.T, block, out=product)
             return total
 
         with serial_blas():
-            first, *others = in_chunks(accumulate, n, GRAM_BLOCK, threads)
-        return sum(others, first)
+            gram, *others = in_chunks(accumulate, n, height, threads)
+        for other in others:
+            gram += other
+        if later:
+            gains = np.append(scaling.gain, 1) * np.sqrt(weights[0])
+            gram *= gains
+            gram *= gains[:, None]
+        return gram

@@ -11,7 +11,7 @@ import numpy as np
 from bgpath.designs.columns import dot
 from bgpath.penalties.base import EVERY, NOISE, Face, Limits, Model, Penalty, Term, link
 from bgpath.penalties.steps import add_member, move_one, room
-from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine, virtual
+from bgpath.runtime.jit import Indices, Matrix, Vector, address, inlined, kernel, routine, virtual
 
 
 @virtual
@@ -20,7 +20,7 @@ def shape_at(at: int, t: float, parameters: Vector) -> tuple[float, float, float
     raise NotImplementedError
 
 
-@routine
+@inlined
 def _phi(term: Term, t: float) -> tuple[float, float, float]:
     if term.linear:
         return term.parameters[0] * t, term.parameters[0], 0.0
@@ -102,7 +102,7 @@ def _fenchel_gap(term: Term, size: float, pull: float, end: float) -> float:
     _, slope, bend = _phi(term, size)
     miss = pull - slope
     sign, room = (1.0, end - size) if miss > 0 else (-1.0, size)
-    if miss == 0 or term.linear or room == 0:
+    if miss == 0 or room == 0:
         return abs(miss) * room
     step = min(1.5 * abs(miss) / bend if bend > 0 else 1e-3 * room, room) + 1e-15 * size
     step = max(step, 1e-15 * room)
@@ -135,7 +135,11 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
         if coef[j] * gradient[j] < 0:  # on the wrong side: first pay for the way back to zero
             total += price * _phi(term, size)[0] + pull * size
             size = 0.0
-        total += price * _fenchel_gap(term, size, pull / price, min(bound, far))
+        if term.linear:
+            miss = pull - price * steepest
+            total += miss * (min(bound, far) - size) if miss > 0 else -miss * size
+        else:
+            total += price * _fenchel_gap(term, size, pull / price, min(bound, far))
     return scale, total
 
 

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from bgpath.runtime.jit import Indices, kernel, numba_type, routine, virtual
 from bgpath.runtime.simd import aligned
-from bgpath.runtime.threads import pool
+from bgpath.runtime.threads import submit
 
 MAX_PARTS = 8
 UNCLAIMED, TASK, JOB, PARTS, DISMISSED = range(5)
@@ -136,8 +136,10 @@ def hands(count: int) -> Iterator[Indices]:
             _serve(board)
             time.sleep(1e-4)
 
+    if count:
+        _serve(np.ones_like(board))  # compiles here, since a hand may outlive the fit, and a fork would find it locked
     for _ in range(count):
-        pool().submit(serve)
+        submit(serve)
     try:
         yield board
     finally:

@@ -1,4 +1,4 @@
-"""The two vector loops that nearly all of bgpath's arithmetic runs through, and a prefetch.
+"""The vector loops that nearly all of bgpath's arithmetic runs through, and a prefetch.
 
 They are spelled in portable LLVM vector types because the auto-vectoriser neither keeps a tile of sums in
 registers nor drops its remainder loops. Offsets count elements from the start of a C-contiguous array.
@@ -76,6 +76,9 @@ class _Lanes:
     def _pointer(self, start: Any, index: Any) -> Any:
         element = self.builder.gep(self.data, [self.builder.add(start, index)])
         return self.builder.bitcast(element, self.type.as_pointer())
+
+    def repeat(self, scalar: Any) -> Any:
+        return _pick(self.builder, self.builder.insert_element(self.type(None), scalar, _INT(0)), [0] * self.type.count)
 
     def load(self, start: Any, index: Any) -> Any:
         return self.builder.load(self._pointer(start, index), align=1)
@@ -159,10 +162,7 @@ def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales
         out = _Lanes(context, builder, target, values[0], lanes)
         terms = _Lanes(context, builder, source, values[2], lanes)
         firsts = cgutils.unpack_tuple(builder, values[3])
-        factors = [
-            _pick(builder, builder.insert_element(out.type(None), scale, _INT(0)), [0] * lanes)
-            for scale in cgutils.unpack_tuple(builder, values[4])
-        ]
+        factors = [out.repeat(scale) for scale in cgutils.unpack_tuple(builder, values[4])]
         stop = values[5]
         with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
             total = out.load(values[1], index)
@@ -173,6 +173,22 @@ def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales
 
     weights = types.UniTuple(target.dtype, len(scales))
     return types.none(target, types.int64, source, _offsets(starts), weights, types.int64), emit
+
+
+@intrinsic
+def add_product(_: Any, target: Any, weights: Any, start: Any, source: Any, first: Any, scale: Any, length: Any) -> Any:
+    """Add `scale` times a stretch of `weights` times one of `source` to `target`, where `weights` starts."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, stop = _register_bits(context) // 64, values[6]
+        out, left, right = (_Lanes(context, builder, signature.args[at], values[at], lanes) for at in (0, 1, 3))
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
+            scaled = builder.fmul(left.load(values[2], index), out.repeat(values[5]))
+            total = _multiply_add(builder, out.load(values[2], index), scaled, right.load(values[4], index))
+            out.store(total, values[2], index)
+        return context.get_dummy_value()
+
+    return types.none(target, weights, types.int64, source, types.int64, types.float64, types.int64), emit
 
 
 @intrinsic

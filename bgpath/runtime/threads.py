@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 @cache
-def pool() -> ThreadPoolExecutor:
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="bgpath")  # threads start on demand
 
 
@@ -29,8 +29,15 @@ def _blas() -> tuple[Any, threading.Lock]:
 
 
 if hasattr(os, "register_at_fork"):  # a child inherits neither threads nor the right to their locks
-    os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
     os.register_at_fork(after_in_child=_blas.cache_clear)
+
+
+def submit(task: Callable[[], Result]) -> Future[Result] | None:
+    """Start a task on another thread. There are none to be had once the main thread has ended."""
+    with suppress(RuntimeError):
+        return _pool().submit(task)
+    return None
 
 
 def available_cores() -> int:
@@ -44,19 +51,20 @@ def in_chunks(task: Callable[[Iterator[slice]], Result], length: int, chunk: int
     def work() -> Result:
         return task(slice(start, min(start + chunk, length)) for start in starts)
 
-    helpers = [pool().submit(work) for _ in range(min(threads, -(-length // chunk)) - 1)]
+    helpers = [submit(work) for _ in range(min(threads, -(-length // chunk)) - 1)]
     try:
         results = [work()]
     finally:
         for _ in starts:  # after Ctrl-C, leave the helpers nothing to take
             pass
-    return results + [helper.result() for helper in helpers if not helper.cancel()]
+    return results + [helper.result() for helper in helpers if helper and not helper.cancel()]
 
 
 def interruptibly(task: Callable[[], Result], stop: Callable[[], None]) -> Result:
     """Run a long kernel on another thread, so that this one can hear Ctrl-C and call `stop`."""
     try:
-        return pool().submit(task).result()
+        running = submit(task)
+        return running.result() if running else task()
     except BaseException:
         stop()
         raise

@@ -102,8 +102,9 @@ def duality_gap(
 ) -> float:
     scale, gap = penalty_gap(sub.term.gap, sub.term, point.coef, point.gradient, live[sub.n_free :], lam)
     _, lower, upper = sub.term.limits
-    for j in range(sub.n_free):  # between its bounds, the dual point has been projected off such a variable
-        end = 0.0 if lower[j] < point.coef[j] < upper[j] else upper[j] if point.gradient[j] > 0 else lower[j]
+    for j in range(sub.n_free):  # a gradient that the projection could not remove is paid for, up to the bound
+        trusted = point.notes[TRUSTING] > 0 and lower[j] < point.coef[j] < upper[j]
+        end = 0.0 if trusted else upper[j] if point.gradient[j] > 0 else lower[j]
         gap += abs(point.gradient[j] * (end - point.coef[j])) if point.gradient[j] != 0 else 0.0
     share = projection + abs(loss) * ((1 - scale) ** 2 if sub.loss.quadratic else 1 - scale)
     if sub.loss.by_row and not sub.loss.quadratic and share < math.inf:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.crew import reader, share
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded
 from bgpath.solver.passes import Crew, parts_for
 
@@ -72,7 +72,7 @@ def _lines(factor: Factor, i: int) -> Matrix:
     return factor.values[first : first + 8 * width].reshape(8, width)
 
 
-@routine
+@inlined
 def _four_rows(factor: Factor, i: int, j: int) -> tuple[int, int, int, int]:
     origin = factor.origin
     return origin[i] + j, origin[i + 1] + j, origin[i + 2] + j, origin[i + 3] + j

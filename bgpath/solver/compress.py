@@ -68,14 +68,18 @@ def compressed(problem: Problem, root: Matrix) -> Problem:
     )
 
 
+def gram_error(n: int, d: int) -> float:
+    """The most that rounding can change an entry of R'R, as a share of its two columns' norms."""
+    return (min(n, GRAM_BLOCK) + n / GRAM_BLOCK + 2 * d + 40) * _EPSILON
+
+
 def _allowance(problem: Problem, stretch: Stretch, norms: Vector) -> Vector:
     """How much larger each gap could be on X itself.
 
     Entry (i, j) of R'R is off by at most error * norm_i * norm_j, so gradient j by error * norm_j * reach.
     Shrinking the dual point by a share `shrink` absorbs that.
     """
-    n, d = problem.design.shape
-    error = (min(n, GRAM_BLOCK) + n / GRAM_BLOCK + 2 * d + 20) * _EPSILON
+    error = gram_error(*problem.design.shape)
     reach = norms[-1] + np.einsum("kj,j->k", np.abs(stretch.coef), norms[stretch.variables])
     factor = problem.limits.factor
     shrink = error * reach * problem.penalty.pressure(norms[:-1] / factor).max() / stretch.lambdas
@@ -95,7 +99,9 @@ def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Sta
         above = np.count_nonzero(lambdas >= null.lambda_max)
         yield from trace(null, lambdas[:above], tol, enough, None)
         lambdas, norms = lambdas[above:], np.sqrt(gram.diagonal())
-        for stretch in trace(Null(compressed(problem, root_of(gram, norms))), lambdas, tol / 10, enough, start):
+        small = Null(compressed(problem, root_of(gram, norms)))
+        small.working.add(problem.gain.nonzero()[0])  # most will enter, and a missed one would repeat a run
+        for stretch in trace(small, lambdas, tol / 10, enough, start):
             stretch = stretch._replace(gap=stretch.gap + _allowance(problem, stretch, norms))
             proved = int(np.cumprod(stretch.gap <= tol).sum())
             yield stretch.head(proved)

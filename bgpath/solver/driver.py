@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
-from bgpath.solver.lookahead import Lookahead, strongest
+from bgpath.solver.lookahead import LONGEST, Lookahead, strongest
 from bgpath.solver.null import Null
 from bgpath.solver.screen import Screen
 from bgpath.solver.state import Run
@@ -48,8 +48,9 @@ class Start(NamedTuple):
 def trace(null: Null, lambdas: Vector, tol: float, enough: float, start: Start | None) -> Iterator[Stretch]:
     """Solve at positive, falling `lambdas` to an absolute gap of `tol`, or until the loss is below `enough`."""
     above = int(np.count_nonzero(lambdas >= null.lambda_max))
-    if above:
-        yield Stretch.of(null.variables, lambdas[:above], null.run, np.zeros(above, np.int64))
+    for first in range(0, above, LONGEST):
+        some = lambdas[first : min(first + LONGEST, above)]
+        yield Stretch.of(null.variables, some, null.run, np.zeros(len(some), np.int64))
     if above == len(lambdas):
         return
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from bgpath.penalties.base import Face
-from bgpath.runtime.jit import Indices, Vector, routine, virtual
+from bgpath.runtime.jit import Indices, Vector, inlined, routine, virtual
 from bgpath.solver.cholesky import Factor, pin, tie
 from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
 
@@ -24,7 +24,7 @@ def balance_pieces(
     raise NotImplementedError
 
 
-@routine
+@inlined
 def _unit(sub: Subproblem, step: Step, j: int) -> float:
     """What turns a coefficient into the magnitude that an ordered face sorts."""
     return math.copysign(sub.term.limits.factor[j], step.swept[j])

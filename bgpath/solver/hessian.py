@@ -13,7 +13,7 @@ from bgpath.solver.passes import combine, cross, dots
 from bgpath.solver.state import INTERRUPTED, STUBBORN, Heading, Point, Step, Subproblem
 
 
-@routine
+@inlined
 def _redundant(sub: Subproblem, coef: Vector, j: int) -> bool:
     """Only differences between classes matter, so a column's last class need not move while all the others can."""
     redundant = j >= sub.n_free - sub.n_shared

@@ -11,8 +11,6 @@ from bgpath.solver.null import Null
 from bgpath.solver.state import Run
 
 LONGEST = 24  # lambdas in a run
-LEAST = 400
-FIRST = 8
 _STACKED = 1 << 22  # values in a run's residuals
 
 
@@ -26,7 +24,8 @@ class Lookahead:
     def __init__(self, null: Null) -> None:
         self._screen, self._working, self._problem = null.screen, null.working, null.problem
         self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST)
-        self._length = self._longest if null.problem.design.scan_cost > 1 else min(FIRST, self._longest)
+        self._length = self._longest if null.problem.design.scan_cost > 1 else min(16, self._longest)
+        self._screened = null.problem.n_classes * np.count_nonzero(null.problem.gain)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
         self._pressure, self._span = np.empty(0), 0.0
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
@@ -37,7 +36,7 @@ class Lookahead:
     def _budget(self) -> int:
         """How many variables the working set can hold before they cost more than the scans that they save."""
         design, support = self._problem.design, int(np.count_nonzero(self._working.coef))
-        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, LEAST)
+        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, 600)
         return support + max(int(min(wanted, design.working_memory / (8 * design.shape[0]) - support)), 16)
 
     def _forecast(self, lam: float) -> Vector:
@@ -47,6 +46,9 @@ class Lookahead:
 
     def plan(self, lambdas: Vector) -> int:
         """Fill the working set for a run, and return how many of `lambdas` it should take."""
+        if len(self._working) - self._working.n_free == self._screened:  # there is nothing left to guess
+            self._span = 0.0
+            return min(self._longest, len(lambdas))
         working, budget, length = self._working, self._budget(), min(self._length, len(lambdas))
         while True:
             self._pressure = pressure = self._forecast(lambdas[length - 1])

@@ -16,6 +16,7 @@ from bgpath.solver.screen import Screen
 from bgpath.solver.state import CEILING, TRUSTING, Run
 from bgpath.solver.working_set import WorkingSet
 
+MAX_FREE = 20_000  # their factor takes 1.6 GB
 _NOTHING = 1e-14  # a correlation with the residual that rounding alone could give
 
 
@@ -46,6 +47,11 @@ class Null:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, loss = problem, problem.response.loss
+        free, rows = len(problem.free), int(np.count_nonzero(problem.weights))
+        if free > max(rows, 1000):
+            raise InputError(f"there is no unique solution, with {free:,} unpenalised columns and {rows:,} rows")
+        if free * problem.n_classes > MAX_FREE:
+            raise InputError(f"{free * problem.n_classes:,} coefficients are unpenalised; the limit is {MAX_FREE:,}")
         self.working = WorkingSet(problem)
         self.variables = self.working.variables
         if len(problem.free):
@@ -64,10 +70,12 @@ class Null:
         self.grid_start = 0.0
         stand_in = problem.penalty.stand_in()
         if self.objective > 0:
-            rows = (bare.duals / self.unit).reshape(problem.n_classes, -1)[:, : len(problem.weights)]
-            noise = _NOTHING * math.sqrt((rows * rows / np.where(problem.weights > 0, problem.weights, 1)).sum())
+            duals = (bare.duals / self.unit).reshape(problem.n_classes, -1)[:, : len(problem.weights)]
+            noise = _NOTHING * math.sqrt((duals * duals / np.where(problem.weights > 0, problem.weights, 1)).sum())
             tops = (self._lambda_max(stand_in, k, sizes, noise) for k, sizes in enumerate(self.screen.sizes))
             self.grid_start = max(tops) * self.unit
+        if self.grid_start and not 1e-135 < self.grid_start / self.unit < 1e135:  # the screen squares this ratio
+            raise InputError("the penalty's weights or factors are too extreme for the scale of X; rescale them")
         self.top_price, self.pricing, rate = self.grid_start, Pricing(self.working), 1.0
         if (outer := problem.penalty.outer(problem.limits.factor, problem.n_classes)) and self.top_price:
             self.pricing, rate = Search(self.working, outer, self.top_price), outer.slope(0.0)

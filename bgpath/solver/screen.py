@@ -24,6 +24,7 @@ from bgpath.solver.problem import Problem
 
 # What is known of each epoch, against the residuals now being checked.
 GROWTH, REMAINDER, LAST_GROWTH, PREVIOUS_GROWTH = range(4)
+_HUGE = 1e200
 
 
 class Knowledge(NamedTuple):
@@ -54,7 +55,8 @@ def _age(known: Knowledge, epochs: Matrix, residuals: Matrix, drift: Matrix) -> 
     for j in range(len(known.size)):
         epoch = np.uint64(known.epoch[j])
         reach = abs(known.product[j]) + known.slack[j]
-        known.size[j] = drift[epoch, GROWTH] * reach + drift[epoch, REMAINDER] * known.norm[j]
+        size = drift[epoch, GROWTH] * reach + drift[epoch, REMAINDER] * known.norm[j]
+        known.size[j] = size if size < _HUGE else _HUGE if known.norm[j] > 0 else 0.0  # NaN too must leave doubt
 
 
 @kernel
@@ -63,7 +65,8 @@ def _learn(known: Knowledge, which: Indices, scan: Matrix, gain: Vector, epoch: 
         j = np.uint64(which[at])
         known.epoch[j], known.slack[j] = epoch, scan[at, SLACK] * gain[j]
         known.product[j], known.previous[j] = scan[at, LAST] * gain[j], scan[at, PREVIOUS] * gain[j]
-        known.size[j] = (max(scan[at, HIGHEST], -scan[at, LOWEST]) + scan[at, SLACK]) * gain[j]
+        size = (max(scan[at, HIGHEST], -scan[at, LOWEST]) + scan[at, SLACK]) * gain[j]
+        known.size[j] = size if size < _HUGE else _HUGE if gain[j] > 0 else 0.0
 
 
 @kernel

@@ -1,0 +1,55 @@
+"""Inputs at the limits of float64 or of memory are solved truly, or refused by name."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import bgpath as bg
+
+
+@pytest.mark.parametrize("apart", [1e-9, 1e-12])
+def test_the_gap_bounds_the_excess_with_nearly_collinear_free_columns(apart):
+    x, z = np.random.default_rng(0).standard_normal((2, 200))
+    with pytest.warns(bg.ConvergenceWarning):
+        model = bg.fit(np.column_stack((x, x + apart * z)), x + z, lam=0)
+    assert model.gap >= 1 - model.deviance_ratio - 1e-6  # the columns span y, so all of the loss is excess
+
+
+def test_a_column_too_small_for_float64_is_refused(store):
+    X, y, _ = bg.simulate(50, 20, 5)
+    X[:, 3] *= 1e-307
+    with pytest.raises(bg.InputError, match="column 3 is too near the limits"):
+        bg.fit_path(store(X), y)
+
+
+@pytest.mark.parametrize("factor", [1e-100, 1e100])
+def test_extreme_factors_only_rescale_lambda(factor):
+    X, y, _ = bg.simulate(50, 2000, 5)
+    plain, scaled = bg.fit_path(X, y), bg.fit_path(X, y, penalty_factor=factor)
+    np.testing.assert_allclose(scaled.deviance_ratio, plain.deviance_ratio, atol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [1e-160, 1e160])
+def test_factors_whose_squares_overflow_are_refused(factor):
+    with pytest.raises(bg.InputError, match="too extreme"):
+        bg.fit_path(*bg.simulate(50, 200, 5)[:2], penalty_factor=factor)
+
+
+def test_far_more_free_columns_than_rows_are_refused():
+    with pytest.raises(bg.InputError, match="3,000 unpenalised columns and 50 rows"):
+        bg.fit_path(*bg.simulate(50, 3000, 5)[:2], penalty_factor=0)
+
+
+def test_a_fit_may_outlive_the_main_thread():
+    script = """
+import threading, bgpath as bg
+X, y, _ = bg.simulate(500, 5000, 50)
+bg.fit_path(X, y, n_threads=2)
+def late():
+    threading.main_thread().join()
+    print(bg.fit_path(X, y, n_threads=2).converged.all())
+threading.Thread(target=late).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "True"
