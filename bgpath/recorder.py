@@ -74,7 +74,7 @@ class Recorder:
             lower, upper = problem.limits.lower[columns], problem.limits.upper[columns]
             _, low, high = problem.limits_of(columns)
             coef = np.where(scaled == low, lower, np.where(scaled == high, upper, np.clip(coef, lower, upper)))
-        intercept = np.tile(problem.response.shift, (len(coef), 1))
+        intercept = problem.response.shift + np.zeros((len(coef), 1))
         if len(variables) and variables[0] < 0:
             intercept[:, -1 - problem.intercepts] += stretch.coef[:, : len(problem.intercepts)]
         edges, centre = classes.searchsorted(np.arange(problem.n_classes + 1)), problem.scaling.centre[columns]

@@ -1,5 +1,6 @@
 """The penalties in plain NumPy, sharing no code with bgpath. Each acts on one class's standardised coefficients."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -117,7 +118,9 @@ class Norm:
         unit, pull = self.value(w, limits.factor), np.abs(gradient) * (limits.factor > 0)
         sizes, room = cp.Variable(len(w), nonneg=True), np.minimum(limits.room(gradient), 10 * _far(w, limits))
         goal = cp.Maximize(pull @ sizes - self.convex(cp, cp.multiply(limits.factor, sizes)))
-        found = unit * cp.Problem(goal, [sizes <= room / unit]).solve("CLARABEL")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the margin below allows for that
+            found = unit * cp.Problem(goal, [sizes <= room / unit]).solve("CLARABEL")
         return max(found - 1e-6 * (unit + abs(found)), gradient * (limits.factor > 0) @ w - unit)
 
 
@@ -150,6 +153,10 @@ def _max_linear(V):
     def dual(sizes):
         tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
         mix = np.maximum(linprog(np.ones(len(V)), -V.T, -sizes, options=tight).x, 0)
+        # The solver's tolerance is coarser than the gaps to be confirmed, so its error is solved for, magnified.
+        limits = np.column_stack((-np.minimum(1e6 * mix, 1), np.ones(len(V))))
+        error = linprog(np.ones(len(V)), -V.T, np.minimum(1e6 * (mix @ V - sizes), 1e3), bounds=limits, options=tight)
+        mix = np.maximum(mix + error.x / 1e6, 0) if error.success else mix
         return mix.sum() * np.max(sizes / (mix @ V))
 
     return Norm(lambda z: np.max(V @ z), dual, lambda cp, z: cp.max(V @ z))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bgpath.designs.columns import Columns, products
 from bgpath.errors import InputError
-from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, routine
+from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined
 from bgpath.runtime.simd import aligned, padded
 from bgpath.runtime.threads import in_chunks
 
@@ -116,11 +116,13 @@ class Design(ABC):
         return f"<{type(self).__name__} of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
 
 
-@routine
+@inlined
 def report(estimates: Vector, slack: float, out: Vector) -> None:
     """Fill in one column's row of a scan."""
-    highest, lowest = -math.inf, math.inf
-    for estimate in estimates:
-        highest, lowest = max(highest, estimate), min(lowest, estimate)
+    highest = lowest = estimates[0]
+    for k in range(len(estimates) % 2, len(estimates), 2):  # in pairs, which halves each chain of comparisons
+        first, second = estimates[k], estimates[k + 1]
+        high, low = first if first > second else second, first if first < second else second
+        highest, lowest = high if high > highest else highest, low if low < lowest else lowest
     out[HIGHEST], out[LOWEST], out[SLACK] = highest, lowest, slack
     out[LAST], out[PREVIOUS] = estimates[-1], estimates[-2]

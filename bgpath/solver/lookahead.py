@@ -26,6 +26,8 @@ class Lookahead:
         self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST)
         self._length = self._longest if null.problem.design.scan_cost > 1 else min(16, self._longest)
         self._screened = null.problem.n_classes * np.count_nonzero(null.problem.gain)
+        # Short columns cost so little, beside a run that must be repeated, that the margin can be generous.
+        self._least_margin = 0.1 if null.problem.design.shape[0] <= 128 else 0.02
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
         self._pressure, self._span = np.empty(0), 0.0
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
@@ -36,7 +38,7 @@ class Lookahead:
     def _budget(self) -> int:
         """How many variables the working set can hold before they cost more than the scans that they save."""
         design, support = self._problem.design, int(np.count_nonzero(self._working.coef))
-        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, 600)
+        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, 700)
         return support + max(int(min(wanted, design.working_memory / (8 * design.shape[0]) - support)), 16)
 
     def _forecast(self, lam: float) -> Vector:
@@ -53,7 +55,7 @@ class Lookahead:
         while True:
             self._pressure = pressure = self._forecast(lambdas[length - 1])
             self._span = max(math.log(self._here / lambdas[length - 1]), 0.01)
-            candidates = (pressure > 1 - min(0.02 + 1.5 * self._miss_rate * self._span, 0.5)).nonzero()[0]
+            candidates = (pressure > 1 - min(self._least_margin + 1.5 * self._miss_rate * self._span, 0.5)).nonzero()[0]
             if len(candidates) <= budget or length == 1 or pressure[candidates[0]] == math.inf:
                 break
             length = min(length - 1, max(1, round(length * max(budget / len(candidates), 0.1) ** 0.35)))

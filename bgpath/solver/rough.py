@@ -40,6 +40,7 @@ class _Job(NamedTuple):
 
 
 _read = reader(_Job)
+UNUSED = Rough(np.empty((0, 0), np.int16), np.empty(0), np.empty(0, np.int64), np.empty(0), np.empty((0, 0), "f4"), 0)
 
 
 @reduction
@@ -77,11 +78,9 @@ def _task(job: int, part: int, parts: int) -> None:
 
 
 def allocate(variables: int, height: int, threads: int) -> Rough:
-    size, width = padded(variables, 4), padded(height, _LANES) if variables else 0
+    size, width = padded(variables, 4), padded(height, _LANES)
     codes, rows = aligned((size, width), np.int16, zero=False), aligned((threads, width), np.float32)
-    return Rough(
-        codes, np.zeros(size), np.zeros(size, np.int64), np.zeros(size), rows, address(run_part, _task) if size else 0
-    )
+    return Rough(codes, np.zeros(size), np.zeros(size, np.int64), np.zeros(size), rows, address(run_part, _task))
 
 
 @routine

@@ -47,6 +47,8 @@ class WorkingSet:
         self.notes = np.zeros(INTERRUPTED + 1)
         self.notes[CEILING] = self.notes[CROWD] = math.inf
         self._pool = Pool(problem)
+        forward = address(run_part, cholesky.forward_task)
+        self._alone = Crew(np.empty(0, np.int64), 1, np.empty((0, 0)), *tasks(), forward)
         self._table = np.empty((6, 0))
         self._rows = aligned((5 + response.curvature_rows, response.offset.size))
         self._curvature = self._rows[5:]
@@ -124,7 +126,7 @@ class WorkingSet:
         return Subproblem(
             crew,
             pool.columns,
-            rough.allocate(len(self) if iterative else 0, pool.columns.height, crew.size),
+            rough.allocate(len(self), pool.columns.height, crew.size) if iterative else rough.UNUSED,
             response.loss,
             term,
             response.offset.ravel(),
@@ -147,9 +149,11 @@ class WorkingSet:
         """Solve each lambda in turn over these variables alone, and stop once the loss is below `enough`."""
         work = self._pool.columns.start[-1] * (6 if self.problem.design.has_row_numbers else 1) + self._rows.shape[1]
         threads = max(min(self.problem.threads, MAX_PARTS, int(work) // (4 * WORTH_SHARING)), 1)
+        if threads == 1:
+            return self._run(self._subproblem(self._alone), lambdas, tolerances, enough, work < _QUICK)
         with hands(threads - 1) as board:
             sums = aligned((threads - 1, self._rows.shape[1]), zero=False)
-            crew = Crew(board, threads, sums, *tasks(), address(run_part, cholesky.forward_task))
+            crew = self._alone._replace(board=board, size=threads, sums=sums)
             return self._run(self._subproblem(crew), lambdas, tolerances, enough, work < _QUICK)
 
     def _run(self, sub: Subproblem, lambdas: Vector, tolerances: Vector, enough: float, quick: bool) -> Run:
