@@ -18,7 +18,7 @@ from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
 ORDER, RANK, SEATS = range(3)  # rows of `lists`
-SWEEPS = 4  # on a large support, where each Newton step costs many
+SWEEPS = 5  # on a large support, where each Newton step costs many
 TIE = 1e-14  # with factors, equal magnitudes differ by rounding
 
 

@@ -27,7 +27,8 @@ class Lookahead:
         self._length = self._longest if null.problem.design.scan_cost > 1 else min(16, self._longest)
         self._screened = null.problem.n_classes * np.count_nonzero(null.problem.gain)
         # Short columns cost so little, beside a run that must be repeated, that the margin can be generous.
-        self._least_margin = 0.1 if null.problem.design.shape[0] <= 128 else 0.02
+        short = null.problem.design.shape[0] <= 128 and not null.problem.penalty.ties_magnitudes
+        self._least_margin, self._least_spare = (0.15, 1000) if short else (0.02, 450)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
         self._pressure, self._span = np.empty(0), 0.0
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
@@ -38,7 +39,7 @@ class Lookahead:
     def _budget(self) -> int:
         """How many variables the working set can hold before they cost more than the scans that they save."""
         design, support = self._problem.design, int(np.count_nonzero(self._working.coef))
-        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, 700)
+        wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, self._least_spare)
         return support + max(int(min(wanted, design.working_memory / (8 * design.shape[0]) - support)), 16)
 
     def _forecast(self, lam: float) -> Vector:

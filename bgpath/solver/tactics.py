@@ -27,7 +27,7 @@ def worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool, tur
         size += point.coef[j] != 0
         stored += length(sub.columns, j) if point.coef[j] != 0 else 0
     cheap = size <= 40 if has_small_blocks(sub) else size * size <= (6 if was else 4) * stored
-    if sub.term.ordered and size > 700:  # at first, most clusters change in every round
+    if sub.term.ordered and size > 700 and sub.columns.height > 300:  # at first, most clusters change in every round
         cheap = cheap and turn >= 6
     return size <= MAX_FACTOR and len(live) <= 2 * MAX_FACTOR and (cheap or point.notes[STUBBORN] > 0)
 
