@@ -7,7 +7,7 @@ preconditions conjugate gradients, and where the face is too large to factor, th
 from __future__ import annotations
 
 from bgpath.penalties.base import Face
-from bgpath.runtime.jit import Indices, Vector, routine
+from bgpath.runtime.jit import Indices, Vector, kernel, routine, virtual
 from bgpath.solver import rough
 from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import align, lean_on, multiply, roughly
@@ -86,6 +86,21 @@ def conjugate_gradients(
     return limit
 
 
+@virtual
+def iterate(
+    at: int, sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor, forcing: float
+) -> int:
+    """`conjugate_gradients` into `target`. A small lasso never needs it, and so need not wait for it to compile."""
+    raise NotImplementedError
+
+
+@kernel
+def iterate_to_target(
+    sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor, forcing: float
+) -> int:
+    return conjugate_gradients(sub, point, step, face, heading, factor, forcing, step.target)
+
+
 @routine
 def _set_right_side(point: Point, step: Step, face: Face, heading: Heading) -> None:
     """The model's negative gradient at `base`."""
@@ -129,5 +144,5 @@ def aim(
     if exact:
         add_solution(factor, step.spare[RIGHT], step.target)
     else:
-        iterations = conjugate_gradients(sub, point, step, face, heading, factor, forcing, step.target)
+        iterations = iterate(sub.iterate, sub, point, step, face, heading, factor, forcing)
         point.notes[DEBT] += (iterations - 0.5) * (0.4 if roughly(sub, point) else 1.0) if factored else 0

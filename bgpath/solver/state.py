@@ -42,6 +42,7 @@ class Subproblem(NamedTuple):
     original: Indices
     n_free: int
     n_shared: int  # the unpenalised columns, if there are several classes; their variables end the free ones
+    iterate: int  # the address of `newton.iterate_to_target`, or 0 if a factor must always serve
     balance: int  # the address of `pieces.balance`, if the penalty has pieces
 
 

@@ -22,6 +22,8 @@ def has_small_blocks(sub: Subproblem) -> bool:
 @routine
 def worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool, turn: int) -> bool:
     """Solving with a factor reads size^2 values, and an iteration without one reads every column twice."""
+    if not sub.iterate:
+        return True
     size = stored = 0
     for j in live:
         size += point.coef[j] != 0

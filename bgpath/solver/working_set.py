@@ -14,7 +14,7 @@ from bgpath.runtime.threads import interruptibly
 from bgpath.solver import cholesky, pieces, rough
 from bgpath.solver.descent import solve_run
 from bgpath.solver.edges import balance_pieces
-from bgpath.solver.newton import SPARE_ROWS
+from bgpath.solver.newton import SPARE_ROWS, iterate, iterate_to_target
 from bgpath.solver.passes import WORTH_SHARING, Crew, tasks
 from bgpath.solver.pool import MARK, NORM, Pool
 from bgpath.solver.problem import Problem
@@ -30,6 +30,7 @@ from bgpath.solver.state import (
     Step,
     Subproblem,
 )
+from bgpath.solver.tactics import MAX_FACTOR
 
 COEF, LAST, BEFORE, GRADIENT, BOUND, DIAGONAL = range(6)  # the rows of the table, which begin a `Point`
 _QUICK = 1 << 18  # stored values that a kernel gets through too soon for Ctrl-C to matter
@@ -121,6 +122,7 @@ class WorkingSet:
         balance = address(balance_pieces, pieces.balance) if len(term.pieces) else 0
         # With a constant Hessian and a factor that lasts, conjugate gradients have nothing to do.
         iterative = term.ordered or not (term.linear and problem.response.loss.quadratic)
+        direct = not iterative and not problem.design.has_row_numbers and len(self) <= MAX_FACTOR
         iterative &= problem.n_classes == 1 and pool.columns.start[-1] == len(self) * pool.columns.height > 1 << 17
         response, facts = problem.response, pool.facts
         return Subproblem(
@@ -135,6 +137,7 @@ class WorkingSet:
             original,
             self.n_free,
             len(problem.free) if problem.n_classes > 1 else 0,
+            0 if direct else address(iterate, iterate_to_target),
             balance,
         )
 
