@@ -74,7 +74,7 @@ class Search(Pricing):
         self.known[lam] = price
         rise = np.array([self.outer.rise(float(run.penalty[0]))])
         return run._replace(
-            gap=run.gap + (excess if excess <= tol / 100 else min(excess, self._at_kink(run, lam, fair))), penalty=rise
+            gap=run.gap + (excess if excess <= tol / 2 else min(excess, self._at_kink(run, lam, fair))), penalty=rise
         )
 
     def _at_kink(self, run: Run, lam: float, fair: float) -> float:
