@@ -87,6 +87,31 @@ def vector(
     return array
 
 
+def as_labels(name: str, value: Any, n: int, unit: str = "row") -> NDArray[Any]:
+    """A plain array of numbers or of text, with one label for each `unit` of X and none missing."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has a masked entry at {unit} {np.nonzero(np.ma.getmaskarray(value))[0][0]}")
+    # Left to choose a list's dtype, NumPy would turn a NaN among text into the label "nan".
+    labels = np.asarray(value, object if isinstance(value, list | tuple) else None)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.shape != (n,):
+        raise InputError(
+            f"{name} must have one label for each of the {n:,} {unit}s of X, but its shape is {labels.shape}"
+        )
+    if labels.dtype.kind in "OT":
+        items = labels.tolist()
+        text = np.array([isinstance(item, str) for item in items])
+        plain = (
+            text if text.any() else np.array([isinstance(item, int | float | np.number | np.bool_) for item in items])
+        )
+        require(name, labels, plain, "all text or all numbers, with none missing", unit)
+        labels = np.array(items)
+    if labels.dtype.kind == "f":
+        require(name, labels, np.isfinite(labels), "finite", unit)
+    return labels
+
+
 def per_column(name: str, value: Any, size: int, default: float) -> NDArray[np.float64]:
     """One number, which may be infinite, for each column or for all of them."""
     if value is None:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bgpath import checks, families, frames
+from bgpath.checks import as_labels
 from bgpath.errors import NullModelWarning, warn
 from bgpath.families.base import Family
-from bgpath.families.labels import as_labels
 from bgpath.penalties import Penalty
 from bgpath.posing import pose
 from bgpath.runtime.jit import Vector

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath.archive import Storable
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
-from bgpath.families.labels import as_labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
 from bgpath.families.elementary import exp, log1p
-from bgpath.families.labels import as_labels, encode
+from bgpath.families.labels import encode
 from bgpath.runtime.jit import Matrix, Vector, kernel
 from bgpath.runtime.simd import total
 

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bgpath import checks
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
 from bgpath.families.baseline import Baseline
-from bgpath.families.labels import as_labels
 from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
 
 # The loss's data: by row, then by group. Efron's method has a term for each tied event, and Breslow's has one.

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath import checks
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Loss, Response, make_loss, pad_rows
 from bgpath.families.elementary import exp
-from bgpath.families.labels import as_labels, encode
+from bgpath.families.labels import encode
 from bgpath.runtime.jit import Matrix, Vector, kernel
 from bgpath.runtime.simd import copy, fill
 

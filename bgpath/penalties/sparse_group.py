@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bgpath import checks
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
-from bgpath.families.labels import as_labels
 from bgpath.penalties.base import EVERY, Limits, Penalty, Term
 from bgpath.penalties.blockwise import block_pressures, block_term
 from bgpath.runtime.jit import Indices, Vector

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgpath import checks
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
-from bgpath.families.labels import as_labels
 from bgpath.runtime.jit import Indices, Vector
 from bgpath.selection.metrics import Observed
 

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath import checks
+from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Loss, evaluate_loss, pad_rows
 from bgpath.families.binomial import SHARE
 from bgpath.families.cox import survival_response
-from bgpath.families.labels import as_labels, encode
+from bgpath.families.labels import encode
 from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
 from bgpath.runtime.simd import aligned
 from bgpath.selection.concordance import concordant_pairs
