@@ -1,48 +1,41 @@
-"""Reading CSV files beside pandas, and a batch beside separate commands."""
+"""Each command, and a batch beside separate commands."""
 
 import subprocess
 import sys
-import timeit
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bgpath.readers import read
-from bgpath.readers.features import encode
-from bgpath.readers.table import Layout
-
-SHAPES = {"wide": (200, 50_000), "tall": (500_000, 50)}
 RESPONSES = 50
+COMMANDS = {
+    "help": "--help",
+    "simulate": "simulate --n 200 --d 20000 --out data.npz",
+    "fit": "fit data.npz --out fit.npz",
+    "cv": "cv data.npz --out cv.npz",
+    "predict": "predict cv.npz data.npz --out predictions.csv",
+    "show": "show fit.npz --coefficients coefficients.csv",
+    "plot": "plot cv.npz --out curve.png",
+    "bounds": "bounds data.npz --s 5",
+}
 
 
 def _command(line):
     subprocess.run([sys.executable, "-m", "bgpath", *line.split()], check=True, capture_output=True)
 
 
-class Csv:
-    params = tuple(SHAPES)
-    param_names = ("shape",)
-    timeout = 300
+class Commands:
+    """Each from a fresh process, on 200 x 20,000."""
+
+    params, param_names = tuple(COMMANDS), ("command",)
+    number, repeat, rounds, warmup_time = 1, 3, 1, 0
 
     def setup_cache(self):
-        for name, (n, d) in SHAPES.items():
-            header = ",".join(["y", *(f"x{j}" for j in range(1, d))])
-            values = np.random.default_rng(0).standard_normal((n, d))
-            np.savetxt(f"{name}.csv", values, "%.6f", ",", header=header, comments="")
+        for line in COMMANDS.values():  # compiles, and writes the files that later ones read
+            _command(line)
 
-    def time_read(self, shape):
-        """All the way to a checked matrix of features."""
-        encode(read(f"{shape}.csv"), Layout(), ["y"], "refuse")
-
-    peakmem_read = time_read
-
-    def track_time_over_pandas(self, shape):
-        readers = lambda: self.time_read(shape), lambda: pd.read_csv(f"{shape}.csv")
-        ours, theirs = np.min([[timeit.timeit(reader, number=1) for reader in readers] for _ in range(3)], axis=0)
-        return ours / theirs
-
-    track_time_over_pandas.unit = "ratio"
+    def time_command(self, name):
+        _command(COMMANDS[name])
 
 
 class Batch:

@@ -1,12 +1,14 @@
-"""Whole paths: by workload, penalty, family and storage, and from a fresh process."""
+"""Whole paths: by workload, penalty, family, option and storage, and from a fresh process."""
 
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
 
 import bgpath as bg
 
-from .workloads import WORKLOADS, gaussian_design, response
+from .workloads import WORKLOADS, gaussian_design, genotype_design, response
 
 LAYOUTS = {"F order": (np.float64, "F"), "C order": (np.float64, "C"), "float32": (np.float32, "F")}
 
@@ -20,6 +22,15 @@ def laid_out(layout, n, d):
     return X, response(rng, X, 50)
 
 
+def extra_memory(task):
+    """The peak beyond the data. Kernels never allocate, so Python's own accounts are complete."""
+    tracemalloc.start()
+    task()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 class _Fit:
     """Subclasses set `fit`, and call it once so that compiling is not measured."""
 
@@ -29,12 +40,7 @@ class _Fit:
         self.fit()
 
     def track_extra_memory(self, *_):
-        """The peak beyond the data. Kernels never allocate, so Python's own accounts are complete."""
-        tracemalloc.start()
-        self.fit()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
+        return extra_memory(self.fit)
 
     track_extra_memory.unit = "bytes"
 
@@ -96,6 +102,65 @@ class Layouts(_Fit):
         self.fit()
 
     def peakmem_process(self, _):
+        self.fit()
+
+
+def _mapped(X):
+    np.save("X.npy", X)
+    return np.load("X.npy", mmap_mode="r")
+
+
+def _dask(X):
+    import dask.array as da
+
+    return da.from_array(X, chunks=(-1, 5000))
+
+
+_STORAGES = {
+    "int8": lambda X: X,
+    "bool": lambda X: X > 0,
+    "strided": lambda X: X.astype(float)[:, ::-1],
+    "CSC": lambda X: sp.csc_array(X, dtype=float),
+    "CSR": lambda X: sp.csr_array(X, dtype=float),
+    "frame": lambda X: pd.DataFrame(X, dtype=float).add_prefix("x"),
+    "memory map": lambda X: _mapped(X.astype(float)),
+    "Dask": lambda X: _dask(X.astype(float)),
+    "prepared": lambda X: bg.prepare(X.astype(float)),
+}
+
+
+class Storages(_Fit):
+    params, param_names = list(_STORAGES), ("storage",)
+
+    def setup(self, name):
+        rng = np.random.default_rng(0)
+        X = genotype_design(rng, 500, 20_000)
+        y, stored = response(rng, X, 30), _STORAGES[name](X)
+        self.fit = lambda: bg.fit_path(stored, y)
+        self.fit()
+
+
+_OPTIONS = {
+    "plain": {},
+    "raw": {"fit_intercept": False, "standardize": False},
+    "weights": {"sample_weight": np.arange(500) % 4},
+    "offset": {"offset": np.linspace(-0.3, 0.3, 500)},
+    "free columns": {"penalty_factor": np.arange(50_000) >= 20},
+    "bounds": {"lower": 0, "upper": 0.1},
+    "relax": {"relax": 1, "max_features": 100},
+    "tight": {"tol": 1e-12},
+    "one thread": {"n_threads": 1},
+}
+
+
+class Options(_Fit):
+    params, param_names = (list(_OPTIONS), ["gaussian", "binomial"]), ("option", "family")
+
+    def setup(self, name, family):
+        rng = np.random.default_rng(0)
+        X = gaussian_design(rng, 500, 50_000, ar=0.5)
+        y = response(rng, X, 30, family)
+        self.fit = lambda: bg.fit_path(X, y, family=family, **_OPTIONS[name])
         self.fit()
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 import bgpath as bg
-from bgpath.estimators import PathRegressor, PathRegressorCV
 
 from .paths import _Fit
 from .workloads import gaussian_design, pose, response
@@ -17,12 +16,31 @@ def wide_problem():
     return pose(X, response(rng, X, 30))
 
 
+def _estimator(name, **parameters):
+    def fit(X, y):
+        from bgpath import estimators  # only these benchmarks need scikit-learn
+
+        return getattr(estimators, name)(**parameters).fit(X, y > 0 if "Classifier" in name else y)
+
+    return fit
+
+
 TASKS = {
     "cross_validate": lambda X, y: bg.cross_validate(X, y, folds=FOLDS),
-    "PathRegressorCV": lambda X, y: PathRegressorCV(cv=FOLDS).fit(X, y),
+    "PathRegressorCV": _estimator("PathRegressorCV", cv=FOLDS),
+    "PathClassifierCV": _estimator("PathClassifierCV", cv=FOLDS, metric="auc"),
+    "stratified Cox": lambda X, y: bg.cross_validate(
+        X,
+        np.c_[np.exp(-y).round(1), np.arange(len(y)) % 3 > 0],
+        family=bg.Cox(strata=np.arange(len(y)) % 4),
+        folds=FOLDS,
+        metric="c_index",
+        max_features=100,
+    ),
     "relaxed": lambda X, y: bg.cross_validate(X, y, folds=FOLDS, relax=True),
     "lam": lambda X, y: bg.fit(X, y, lam=0.1),
-    "PathRegressor": lambda X, y: PathRegressor(lam=0.1).fit(X, y),
+    "PathRegressor": _estimator("PathRegressor", lam=0.1),
+    "PathClassifier": _estimator("PathClassifier", lam=0.05),
     "tau": lambda X, y: bg.fit(X, y, tau=2),
     "k": lambda X, y: bg.fit(X, y, k=30),
     "stability": bg.stability_selection,

@@ -27,3 +27,9 @@ class Theory:
 
     def time_kappa_interval(self):
         theory.kappa_interval(self.X, 5, 1 + 2**0.5)
+
+    def time_estimate_sigma(self):
+        theory.estimate_sigma(self.X, self.y)
+
+    def time_design_bounds(self):
+        theory.design_bounds(self.X, bg.L1(), s=5, sigma=0.5)

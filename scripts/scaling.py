@@ -1,0 +1,115 @@
+"""How a path's cost grows with the columns, and how it compares with merely reading X. It prints Markdown tables.
+
+growth: time and extra peak memory at 1 and 10 times the columns, each in a fresh process. It needs a POSIX system.
+reads: each wide workload's time in plain reads of X on as many cores, and the gain from a second core.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import bgpath as bg
+from benchmarks.paths import extra_memory, laid_out
+from benchmarks.workloads import WORKLOADS, response, text_design
+from bgpath.runtime.threads import in_chunks
+
+
+def _row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def _header(*titles):
+    _row(*titles)
+    _row(*["---"] * len(titles))
+
+
+def _seconds(task, repeat):
+    return min(timeit.repeat(task, number=1, repeat=repeat))
+
+
+def _bytes(X):
+    return [part.ravel("K").view(np.uint8) for part in ((X.data, X.indices, X.indptr) if sp.issparse(X) else (X,))]
+
+
+# A wider X begins with the narrower one and has the same y. Both paths end at the same number of features.
+def _dense(times, size):
+    d = round(200_000 * size)
+    X = laid_out("F order", 200, times * d)[0]
+    return X, response(np.random.default_rng(1), X, 10, among=d), 150
+
+
+def _text(times, size):
+    rng, n, d = np.random.default_rng(0), round(100_000 * size), round(500_000 * size)
+    X = sp.hstack([text_design(rng, n, d, words=50) for _ in range(times)], "csc")
+    return X, response(np.random.default_rng(1), X, max(d // 2000, 3), among=d // 100), max(n // 50, 10)
+
+
+KINDS = {"dense": _dense, "text": _text}
+
+
+def _grown(kind, times, options):
+    resource.setrlimit(resource.RLIMIT_AS, (int(options.memory * 1e9),) * 2)
+    X, y, features = KINDS[kind](times, options.size)
+    fit = partial(bg.fit_path, X, y, max_features=features, progress=False)
+    path, stored = fit(), sum(map(len, _bytes(X)))
+    facts = "{} {:,} x {:,}".format(kind, *X.shape), f"{X.size:,}", f"{stored / 1e6:,.0f}"
+    facts += str(len(path)), f"{path.n_nonzero[-1]:,}", f"{path.gap.max():.0e}"
+    return facts, _seconds(fit, options.repeat), extra_memory(fit)
+
+
+def growth(options):
+    _header("X", "Values", "MB", "Lambdas", "Features", "Worst gap", "Seconds", "Growth", "Extra MB", "Growth")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for kind in options.names or KINDS:
+            base = None
+            for times in (1, 10):
+                facts, seconds, extra = fresh.submit(_grown, kind, times, options).result()
+                base = base or (seconds, extra)
+                slower, larger = f"{seconds / base[0]:.1f}", f"{extra / base[1]:.1f}"
+                _row(*facts, f"{seconds:.2f}", slower, f"{extra / 1e6:,.0f}", larger)
+
+
+def _read(parts, threads):
+    """The greatest byte: NumPy finds it with vector instructions, faster than memory can supply them."""
+    for part in parts:
+        in_chunks(lambda chunks, part=part: [part[chunk].max() for chunk in chunks], len(part), 1 << 22, threads)
+
+
+def reads(options):
+    _header("Workload", "X", "One read, ms", "GB/s", "Path, ms", "Reads", "On one core, ms", "Gain from the second")
+    for name in options.names or [name for name in WORKLOADS if not name.startswith("tall")]:
+        problem = WORKLOADS[name](size=options.size)
+        parts = _bytes(problem.X)
+        problem.fit(n_threads=2, progress=False)  # compiles
+        read = _seconds(partial(_read, parts, 2), 3 * options.repeat)
+        one, two = (_seconds(partial(problem.fit, n_threads=k, progress=False), options.repeat) for k in (1, 2))
+        figures = 1e3 * read, sum(map(len, parts)) / read / 1e9, 1e3 * two, two / read, 1e3 * one
+        _row(name, "{:,} x {:,}".format(*problem.X.shape), *(f"{x:,.1f}" for x in figures), f"{one / two:.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=("growth", "reads"))
+    parser.add_argument("names", nargs="*", help="only these: dense or text for growth, and workloads for reads")
+    parser.add_argument("--size", type=float, default=1.0, help="shrinks the problems, for a quick try")
+    parser.add_argument("--repeat", type=int, default=3, help="runs, of which the fastest counts")
+    parser.add_argument("--memory", type=float, default=16, help="for growth: GB of address space for each process")
+    options = parser.parse_args()
+    measure, known = (growth, KINDS) if options.part == "growth" else (reads, WORKLOADS)
+    if not set(options.names) <= set(known):
+        parser.error(f"choose among {', '.join(known)}")
+    measure(options)
+
+
+if __name__ == "__main__":
+    main()
