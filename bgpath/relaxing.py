@@ -14,8 +14,9 @@ from bgpath.recorder import centre_free
 from bgpath.runtime.jit import Indices, Matrix
 from bgpath.runtime.threads import serial_blas
 from bgpath.solver.compress import MAX_COLUMNS, compressed, gram_error, root_of
+from bgpath.solver.divergence import refuse_divergence
 from bgpath.solver.driver import Stretch
-from bgpath.solver.null import Null, refuse_divergence
+from bgpath.solver.null import Null
 from bgpath.solver.problem import Problem
 from bgpath.solver.state import FROZEN
 from bgpath.solver.working_set import WorkingSet

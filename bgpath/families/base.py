@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath import checks
-from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, virtual
+from bgpath.runtime.jit import Flags, IndexMatrix, Indices, Matrix, Vector, address, kernel, virtual
 from bgpath.runtime.simd import aligned, padded
 
 
@@ -73,12 +73,21 @@ def make_loss(
     return Loss(data, places, quadratic, hessian is diagonal_hessian, by_row, float(resolution), *kernels)
 
 
+def row_margins(floored: Flags, capped: Flags) -> IndexMatrix:
+    """`Response.margins` for the rows whose loss grows without end as eta falls, and those whose does as it rises."""
+    up, down = np.flatnonzero(floored), np.flatnonzero(capped)
+    return np.array([np.append(up, np.full(len(down), -1)), np.append(np.full(len(up), -1), down)])
+
+
 class Response(NamedTuple):
     """A family bound to one response."""
 
     loss: Loss
     offset: Matrix  # a padded row for each class; the solver's eta is offset + intercept + X w
     shift: Vector  # for each class, a part of the intercept that has been moved into the offset or the response
+    # Two rows of places in eta, where -1 stands for a constant. The loss never rises along a change in eta if, and
+    # only if, it shrinks no margin of a place in the first row over the one below it.
+    margins: Callable[[], IndexMatrix]
     curvature_rows: int = 1
     classes: NDArray[Any] | None = None  # the user's labels
     baseline: Callable[[Matrix, Vector], Any] | None = None  # from rows of eta and their intercepts

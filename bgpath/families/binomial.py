@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
-from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
+from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows, row_margins
 from bgpath.families.elementary import exp, log1p
 from bgpath.families.labels import encode
 from bgpath.runtime.jit import Matrix, Vector, kernel
@@ -63,7 +64,8 @@ class Binomial(Family):
             shift = math.log((weights * share).sum() / (weights * (1 - share)).sum()) - (weights * eta).sum()
         entropy = -np.sum([part * np.log(np.where(part > 0, part, 1)) for part in (share, 1 - share)], axis=0)
         loss = make_loss(pad_rows(share, weights, entropy), _evaluate, resolution=2e-15 * (weights * entropy).sum())
-        return Response(loss, pad_rows(eta + shift), np.array([shift]), 2, classes)
+        margins = partial(row_margins, weights * share > 0, weights * (1 - share) > 0)
+        return Response(loss, pad_rows(eta + shift), np.array([shift]), margins, 2, classes)
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
         return np.exp(-np.logaddexp(0, -eta))

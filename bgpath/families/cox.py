@@ -17,7 +17,7 @@ from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
 from bgpath.families.baseline import Baseline
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
+from bgpath.runtime.jit import IndexMatrix, Indices, Matrix, Vector, kernel, routine
 
 # The loss's data: by row, then by group. Efron's method has a term for each tied event, and Breslow's has one.
 WEIGHT, EVENT_WEIGHT, TERMS, CONTINUES, SATURATED = range(5)
@@ -172,7 +172,12 @@ class Cox(Family):
                 out[::-1] = np.log(curvature[FOR_ALL, :count]) + curvature[LOG_UNIT, :count] + intercept
             return Baseline(None if self.strata is None else strata, stratum[ends][::-1], time[ends][::-1], steps)
 
-        return Response(loss, pad_rows(offsets(offset, n)), np.zeros(1), FOR_EVENTS + 1, None, baseline)
+        def margins() -> IndexMatrix:
+            """A group's last event stands for its others, and leads its rows and the group before."""
+            last, joined, tied = np.repeat(ends, stops - starts), data[CONTINUES, 1:count] > 0, dies[rows]
+            return np.hstack(([last, rows], [rows[tied], last[tied]], [ends[1:][joined], ends[:-1][joined]]))
+
+        return Response(loss, pad_rows(offsets(offset, n)), np.zeros(1), margins, FOR_EVENTS + 1, None, baseline)
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
         """The hazard, relative to the baseline."""

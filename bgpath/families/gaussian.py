@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath.errors import InputError
-from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
+from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows, row_margins
 from bgpath.runtime.jit import Matrix, Vector, kernel, reduction
 
 TARGET, WEIGHT = range(2)
@@ -33,7 +34,8 @@ def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> f
 def least_squares(target: Vector, weights: Vector, shift: float = 0.0) -> Response:
     """The loss for a response that is already checked and centred."""
     loss = make_loss(pad_rows(target, weights), _evaluate, quadratic=True)
-    return Response(loss, pad_rows(np.zeros(len(target))), np.array([shift]))
+    margins = partial(row_margins, weights > 0, weights > 0)
+    return Response(loss, pad_rows(np.zeros(len(target))), np.array([shift]), margins)
 
 
 class Gaussian(Family):

@@ -14,7 +14,7 @@ from bgpath.errors import InputError
 from bgpath.families.base import Family, Loss, Response, make_loss, pad_rows
 from bgpath.families.elementary import exp
 from bgpath.families.labels import encode
-from bgpath.runtime.jit import Matrix, Vector, kernel
+from bgpath.runtime.jit import IndexMatrix, Matrix, Vector, kernel
 from bgpath.runtime.simd import copy, fill
 
 MAX_CLASSES = 1000
@@ -47,8 +47,17 @@ def _evaluate(loss: Loss, eta: Vector, residual: Vector, curvature: Matrix) -> f
         for i in range(height):
             odds[i] *= sums[i]
             out[i] = -odds[i]
+    # The true class takes what the others give up. One less its own probability would round, and a row's residuals
+    # would then not cancel, which no unpenalised column could be proved optimal against.
+    for place in loss.places:
+        residual[place] = 0.0
+    fill(sums, 0.0)
+    for first in range(0, len(eta), height):
+        out = residual[first:]
+        for i in range(height):
+            sums[i] -= out[i]
     for i in range(len(loss.places)):
-        residual[loss.places[i]] += weight[i]
+        residual[loss.places[i]] = sums[i]
     return total
 
 
@@ -96,7 +105,12 @@ class Multinomial(Family):
             shift = np.log(np.bincount(codes, weights)) - (eta * weights).sum(axis=1)
         data = pad_rows(weights)
         loss = make_loss(data, _evaluate, _hessian, places=codes * data.shape[1] + np.arange(n), resolution=4e-16)
-        return Response(loss, pad_rows(*(eta + shift[:, None])), shift, 3, classes)
+
+        def margins() -> IndexMatrix:
+            others, rows = np.nonzero((np.arange(len(classes))[:, None] != codes) & (weights > 0))
+            return np.array([loss.places[rows], others * data.shape[1] + rows])
+
+        return Response(loss, pad_rows(*(eta + shift[:, None])), shift, margins, 3, classes)
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
         odds = np.exp(eta - eta.max(axis=-1, keepdims=True))

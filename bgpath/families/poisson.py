@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath.errors import InputError
-from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows
+from bgpath.families.base import Family, Loss, Response, make_loss, offsets, pad_rows, row_margins
 from bgpath.runtime.jit import Matrix, Vector, kernel
 
 COUNT, LOG_COUNT, WEIGHT = range(3)
@@ -54,8 +55,9 @@ class Poisson(Family):
         logs = np.log(np.where(counts > 0, counts, 1))
         plausible = (eta + shift < 250) & ((counts == 0) | (eta + shift - logs > -250))
         checks.require("offset", eta, ~counted | plausible, "a logarithm, such as log(exposure)")
-        data = pad_rows(counts, logs, weights)
-        return Response(make_loss(data, _evaluate, resolution=1e-26 * mean), pad_rows(eta + shift), np.array([shift]))
+        loss = make_loss(pad_rows(counts, logs, weights), _evaluate, resolution=1e-26 * mean)
+        margins = partial(row_margins, counted & (counts > 0), counted)
+        return Response(loss, pad_rows(eta + shift), np.array([shift]), margins)
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
         return np.exp(eta)

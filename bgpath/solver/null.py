@@ -10,36 +10,15 @@ import numpy as np
 from bgpath.errors import InputError
 from bgpath.penalties.base import Penalty
 from bgpath.runtime.jit import Vector
+from bgpath.solver.divergence import fit_free, refuse_divergence
 from bgpath.solver.pricing import Pricing, Search
 from bgpath.solver.problem import Problem
 from bgpath.solver.screen import Screen
-from bgpath.solver.state import CEILING, TRUSTING, Run
+from bgpath.solver.state import CEILING
 from bgpath.solver.working_set import WorkingSet
 
 MAX_FREE = 20_000  # their factor takes 1.6 GB
 _NOTHING = 1e-14  # a correlation with the residual that rounding alone could give
-
-
-def _fit_free(working: WorkingSet, tol: float = 0.0) -> Run:
-    return working.solve(np.ones(1), np.array([tol]))
-
-
-def refuse_divergence(working: WorkingSet, objective: float) -> Run:
-    """Near a minimiser, a millionfold smaller gap barely moves eta. On the way to infinity, it moves it by 14."""
-    working.notes[TRUSTING] = 1  # on the way to infinity no gap is finite, so only Newton's own estimate can stop it
-    rough, fine = _fit_free(working, 1e-9 * objective), _fit_free(working, 1e-15 * objective)
-    working.notes[TRUSTING] = 0
-    moved = (fine.eta - rough.eta).reshape(working.problem.n_classes, -1)[:, : len(working.problem.weights)]
-    if len(moved) > 1:
-        moved -= moved.mean(axis=0)
-    # One long step can also land where Newton's method sees no curvature at all, and so proves or does nothing.
-    stranded = fine.gap[0] >= fine.loss[0] > 1e-9 * objective or np.abs(fine.eta).max() > 1e10
-    if stranded or np.abs(moved[:, working.problem.weights > 0]).max() > 1:
-        raise InputError(
-            "the loss has no minimiser: the unpenalised columns predict some rows perfectly (they separate classes, "
-            "zero counts or events), so their coefficients grow without end; penalise or bound them"
-        )
-    return _fit_free(working)
 
 
 class Null:
@@ -56,10 +35,10 @@ class Null:
         self.variables = self.working.variables
         if len(problem.free):
             penalised = problem.limits._replace(factor=np.broadcast_to(1.0, problem.design.shape[1]))
-            bare = _fit_free(WorkingSet(replace(problem, limits=penalised)))
-            self.run = _fit_free(self.working) if loss.quadratic else refuse_divergence(self.working, bare.loss[0])
+            bare = fit_free(WorkingSet(replace(problem, limits=penalised)))
+            self.run = fit_free(self.working) if loss.quadratic else refuse_divergence(self.working, bare.loss[0])
         else:
-            self.run = bare = _fit_free(self.working)
+            self.run = bare = fit_free(self.working)
         self.objective = float(bare.loss[0]) if bare.loss[0] > loss.resolution else 0.0  # the unit of every gap
         self.working.notes[CEILING] = bare.loss[0] * (1 + 1e-9)
 

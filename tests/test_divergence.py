@@ -1,0 +1,53 @@
+"""Unpenalised columns that predict some rows perfectly, or nearly so."""
+
+import numpy as np
+import pytest
+
+import bgpath as bg
+from scripts.campaign import draw, verdict
+from tests.catalogue import regression
+from tests.oracles import Oracle, certified_path
+
+
+def test_divergence_is_noticed_after_one_long_step():
+    assert verdict(draw(379)) == "no minimiser"
+
+
+@pytest.mark.filterwarnings("ignore::bgpath.NullModelWarning")
+@pytest.mark.filterwarnings("ignore::bgpath.ConvergenceWarning")  # a loss that is flat to rounding can defy proof
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial", "cox"])
+def test_a_fit_is_refused_exactly_when_no_bound_stops_it(family, store):
+    refused = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X, y = regression(12, 6, family=family, density=0.2, seed=seed)
+        y = y * (np.arange(12) % 2 == 0) if family == "poisson" else y
+        options = {
+            "family": bg.Cox(strata=np.arange(12) % 2) if family == "cox" else family,
+            "penalty_factor": np.arange(6) > 2,
+            "sample_weight": np.exp(rng.standard_normal(12)) * (np.arange(12) != 5),
+            "lower": rng.choice([0, -60, -np.inf], 6),
+            "upper": rng.choice([0, 60, np.inf], 6),
+        }
+        oracle = Oracle(X, y, **options)
+        refused.append(oracle.diverges())
+        if refused[-1]:
+            with pytest.raises(bg.InputError, match="no minimiser"):
+                bg.fit(store(X), y, lam=1.0, **options)
+        else:
+            assert oracle.objective(bg.fit(store(X), y, lam=1.0, **options)) <= oracle.optimum(1.0) + 1e-6
+    assert 0 < sum(refused) < 12
+
+
+@pytest.mark.parametrize("bound", [100, 1e4])
+def test_a_far_bound_is_reached_though_the_loss_is_flat(bound):
+    X, y = regression(40, 5, family="binomial")
+    X[:, 0] = y * (np.arange(40) < 10)
+    path = certified_path(X, y, family="binomial", penalty_factor=np.arange(5) > 0, upper=bound, n_lambdas=4)
+    assert path[0].coef[0] == bound
+
+
+def test_a_nearly_perfect_multinomial_fit_with_free_columns_is_proved():
+    X, y = regression(10, 8, family="multinomial", shared=0, seed=14)
+    options = {"family": "multinomial", "penalty_factor": np.arange(8) > 0}
+    certified_path(X, y, lambdas=np.geomspace(0.1, 1e-6, 6), **options)
