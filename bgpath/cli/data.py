@@ -14,11 +14,11 @@ from bgpath.designs import Plink
 from bgpath.designs.base import Design
 from bgpath.errors import InputError
 from bgpath.readers import read
-from bgpath.readers.cells import as_numbers
+from bgpath.readers.cells import as_numbers, is_number_like
 from bgpath.readers.features import RULES, check_cells, encode, not_a_number
 from bgpath.readers.matching import ABSENT, match_rows
 from bgpath.readers.plink import NO_PHENOTYPE
-from bgpath.readers.table import Array, Layout, Table, is_missing
+from bgpath.readers.table import Array, Layout, Table, folded, is_missing
 
 
 def layout_of(settings: Settings) -> Layout:
@@ -42,6 +42,14 @@ def read_response(settings: Settings) -> Table:
     if settings.response_id is None and settings.id is not None and table.find(settings.id) is not None:
         return read_response(replace(settings, response_id=settings.id))
     return table
+
+
+def _family_advice(cells: Array) -> str:
+    """For a response of text that looks like classes, rather than like numbers with a slip among them."""
+    classes = {folded(cell) for cell in cells if cell is not None}
+    if not 2 <= len(classes) <= max(len(cells) // 2, 2) or any(map(is_number_like, classes)):
+        return ""
+    return f", or give --family {'binomial' if len(classes) == 2 else 'multinomial'} if the column holds classes"
 
 
 class Samples:
@@ -72,7 +80,7 @@ class Samples:
         where = "" if settings.response else ", or a file that holds it with --response"
         raise InputError(f"name the response with --target{where}: {table.lacks('y')}")
 
-    def column(self, settings: Settings, name: str, *, labels: bool = False) -> Array:
+    def column(self, settings: Settings, name: str, *, labels: bool = False, target: bool = False) -> Array:
         """A value for each row of X, from the second file if that has the column."""
         table, rows = self._second(settings) if settings.response else (self.table, None)
         if (values := table.column(name)) is None and (values := self.table.column(name)) is None:
@@ -81,7 +89,7 @@ class Samples:
             table, rows = self.table, None
         if values.dtype == object and not labels:
             if (numbers := as_numbers(values)) is None:
-                raise not_a_number(table, name, values)
+                raise not_a_number(table, name, values, _family_advice(values) if target else "")
             values = numbers
         if rows is None:
             check_cells(table, name, values, settings.missing)
@@ -123,4 +131,6 @@ class Data(Samples):
         twin = self.table.find(name) if settings.response and self.table.named else None
         if twin is not None and twin in self.features.sources and self._second(settings)[0].named:
             raise InputError(f"{self.table.file} has a column {name!r} too, which would predict itself; --drop it")
-        return self.column(settings, name, labels=settings.family in ("binomial", "multinomial"))
+        return self.column(
+            settings, name, labels=settings.family in ("binomial", "multinomial"), target=settings.family != "cox"
+        )

@@ -24,7 +24,7 @@ _ADVICE |= dict.fromkeys(("vcf", "bgen", "pgen", "ped"), "convert it with plink 
 _ADVICE |= dict.fromkeys(("bim", "fam"), "name the .bed file")
 
 
-def _format(file: Path) -> str:
+def _format(file: Path, layout: Layout) -> str:
     """By its extension. Text files go by many, or by none."""
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix[1:]
     if suffix in _ADVICE:
@@ -33,7 +33,7 @@ def _format(file: Path) -> str:
         return name
     from bgpath.readers.svmlight import resembles
 
-    return "svmlight" if resembles(file) else "csv"
+    return "svmlight" if resembles(file, layout) else "csv"
 
 
 def read(file: FileName, layout: Layout = Layout()) -> Table:  # noqa: B008
@@ -42,7 +42,7 @@ def read(file: FileName, layout: Layout = Layout()) -> Table:  # noqa: B008
         raise InputError(f"{file} is not a regular file")
     if not file.stat().st_size:
         raise InputError(f"{file} is empty")
-    table: Table = import_module(f"{__name__}.{_MODULES[layout.format or _format(file)]}").read(file, layout)
+    table: Table = import_module(f"{__name__}.{_MODULES[layout.format or _format(file, layout)]}").read(file, layout)
     if 0 in table.matrix.shape and not table.extras:
         raise InputError(f"{file} has no {'columns' if table.matrix.shape[0] else 'rows'} of data")
     return table

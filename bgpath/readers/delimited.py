@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bgpath.errors import InputError
 from bgpath.readers import sheet
 from bgpath.readers.cells import MISSING, tidy
-from bgpath.readers.dialect import SPACES, Dialect, open_text, sniff
+from bgpath.readers.dialect import SPACES, Dialect, sniff
 from bgpath.readers.table import Layout, Table, folded, is_gzip, reading
+from bgpath.readers.text import open_text, wrong_encoding
 
 _WIDE = 1000  # columns from which pandas is faster in one piece
 
@@ -65,8 +65,7 @@ def read(file: Path, layout: Layout) -> Table:
             dialect = sniff(file, layout)
             cells = _cells(file, layout, dialect)
         except UnicodeError:
-            advice = "save it as UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16"
-            raise InputError(f"{file} is not {layout.encoding} text; {advice}") from None
+            raise wrong_encoding(file, layout) from None
         except pd.errors.ParserWarning:
             raise ValueError(f"its rows have more than the {len(dialect.names):,} fields of its first line") from None
         except (pd.errors.ParserError, csv.Error) as error:

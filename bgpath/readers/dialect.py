@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections import Counter
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from bgpath.errors import InputError
 from bgpath.readers.cells import MISSING, clean, decimal_mark, number
-from bgpath.readers.table import Layout, note, open_bytes
+from bgpath.readers.table import Layout, note
+from bgpath.readers.text import check_not_utf16, open_text
 
 SPACES = " "  # as a separator, any run of spaces and tabs
 _HEAD_LINES, _HEAD_SIZE = 40, 1 << 20
@@ -34,14 +34,6 @@ class _Record(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
-def open_text(file: Path, layout: Layout) -> IO[str]:
-    encoding = "utf-8-sig" if layout.encoding.lower().replace("-", "") == "utf8" else layout.encoding
-    try:
-        return io.TextIOWrapper(open_bytes(file), encoding)
-    except LookupError:
-        raise InputError(f"there is no text encoding {layout.encoding!r}") from None
-
-
 def _head(file: Path, layout: Layout) -> tuple[list[str], str]:
     """The first lines, with comments and those to skip left blank; and the last comment. `#FID IID` is none."""
     lines: list[str] = []
@@ -56,8 +48,7 @@ def _head(file: Path, layout: Layout) -> tuple[list[str], str]:
             size, count = size + len(line), count + bool(line.strip())
             if count >= _HEAD_LINES or (size > _HEAD_SIZE and count >= 5):
                 break
-    if sum(line.count("\0") for line in lines) > size / 3:
-        raise UnicodeError  # UTF-16 can pass for UTF-8
+    check_not_utf16(file, layout, lines)
     return lines, comment
 
 

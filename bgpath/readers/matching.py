@@ -68,6 +68,10 @@ def _cells(table: Table, j: int) -> Array:
     return table.text[j] if j in table.text else as_text(dense(table.matrix[:, [j]])[:, 0])
 
 
+def _is_feature(name: str | None, features: Features) -> bool:
+    return name in (features.names or ()) or features.table.find(name or "") is not None
+
+
 def _by_name(file: Path, names: Array, cells: Array, features: Features) -> Array:
     """None for a feature that is not listed. A column of labels passes its value on to all its indicators."""
     values, listed = np.full(len(features.sources), None, object), set[str]()
@@ -79,8 +83,10 @@ def _by_name(file: Path, names: Array, cells: Array, features: Features) -> Arra
             place = slice(*features.sources.searchsorted([source, source + 1]))
         elif not listed and not is_number_like(cell or "") and (at == 0 or cells[at - 1] is None):
             continue  # a title or a header
+        elif name is None:
+            raise InputError(f"{file} has the value {cell!r} with no name beside it")
         else:
-            raise InputError(f"{file}: {features.table.lacks(name or '')}")
+            raise InputError(f"{file}: {features.table.lacks(name)}")
         if cell is None or name in listed:
             raise InputError(f"{file} must give {name!r} one value, but gives {'none' if cell is None else 'two'}")
         values[place] = cell
@@ -98,7 +104,8 @@ def per_feature(
     if names and features is None:
         raise InputError(f"{file} must have one column of values")
     if names and features is not None:
-        swapped = number(names[0][-1] or "") is not None and features.table.find(names[0][-1]) is None
+        left, right = (_is_feature(column[-1], features) for column in (names[0], cells))
+        swapped = not left and (right or number(names[0][-1] or "") is not None)
         cells = _by_name(file, *((cells, names[0]) if swapped else (names[0], cells)), features)
     elif len(cells) == d + 1 and number(cells[0] or "") is None:  # a header
         cells = cells[1:]

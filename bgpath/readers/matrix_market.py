@@ -8,15 +8,16 @@ from pathlib import Path
 import scipy.io
 
 from bgpath.errors import InputError
-from bgpath.readers.table import Layout, Table, check_shape, is_gzip, open_bytes, oriented, reading
+from bgpath.readers.table import Layout, Table, check_shape, is_gzip, oriented, reading
+from bgpath.readers.text import open_ascii
 
 _DEFLATE = 1032  # the most that gzip can shrink anything
 
 
-def _check_numbers(file: Path, kind: str) -> None:
+def _check_numbers(file: Path, layout: Layout, kind: str) -> None:
     """SciPy stops reading a number at the first character that it does not expect, and says nothing."""
     expected = b"0123456789+- \t\r\n" + (b"" if kind == "integer" else b".eEinfatyINFATY")
-    with open_bytes(file) as stream:
+    with open_ascii(file, layout) as stream:
         while (line := stream.readline()) and (line.startswith(b"%") or not line.strip()):
             pass
         while block := stream.read(1 << 24) + stream.readline():
@@ -27,11 +28,13 @@ def _check_numbers(file: Path, kind: str) -> None:
 
 def read(file: Path, layout: Layout) -> Table:
     with reading(file, "a MatrixMarket file"):
-        rows, columns, entries, storage, kind, symmetry = scipy.io.mminfo(file)
+        with open_ascii(file, layout) as stream:
+            rows, columns, entries, storage, kind, symmetry = scipy.io.mminfo(stream)
         if storage == "array":
             entries = rows * columns if symmetry == "general" else rows * (columns - 1) // 2
         if 2 * entries > file.stat().st_size * (_DEFLATE if is_gzip(file) else 1):
             raise InputError(f"{file} declares {entries:,} entries, more than its size could hold")
         check_shape(file, (rows, columns), entries)
-        _check_numbers(file, kind)
-        return Table(file, oriented(file, scipy.io.mmread(file, spmatrix=False), layout))
+        _check_numbers(file, layout, kind)
+        with open_ascii(file, layout) as stream:
+            return Table(file, oriented(file, scipy.io.mmread(stream, spmatrix=False), layout))

@@ -146,3 +146,11 @@ def test_a_cluster_gives_the_same_results(batch):
         np.testing.assert_allclose(
             *(bg.load(f"{out}/{name}.npz").coef.toarray() for out in ("out", "there")), atol=1e-6
         )
+
+
+@pytest.mark.filterwarnings("default::bgpath.SelectionWarning")
+def test_a_degenerate_fold_does_not_fail_its_job(batch, study):
+    study[1].assign(rare=np.arange(60) == 0).to_csv("traits.csv")
+    job = '[[job]]\nname = "rare"\ncommand = "cv"\ntarget = "rare"\nfamily = "binomial"\nfolds = 3'
+    assert list(batch(JOBS + job).values()) == ["done"] * 6
+    assert len(bg.load("out/rare.npz").skipped) == 1

@@ -145,7 +145,8 @@ def test_an_unconverged_path_is_saved_and_flagged(bgpath, study):
         ("nothing.csv", "there is no file nothing.csv"),
         ("x.csv", "--target"),
         ("x.csv --response traits.csv --target cont", "did you mean 'count'"),
-        ("x.csv --response traits.csv --target ill", "is not a number"),
+        ("x.csv --response traits.csv --target ill", "is not a number; correct it, or give --family binomial"),
+        ("x.csv --response traits.csv --target kind", "is not a number; correct it, or give --family multinomial"),
         ("data.csv --response traits.csv", "would predict itself"),
         ("data.csv --drop z", "no column 'z'"),
         ("data.csv --penalty logistic", "needs alpha"),
@@ -174,3 +175,41 @@ def test_users_text_stays_text(bgpath, study):
     assert "\x1b" not in bgpath("fit odd.csv --lambda 1e-5 --coefficients c.csv").out
     written = set(pd.read_csv("c.csv").feature)
     assert written == {"(intercept)", *(f"'{name}" for name in names[:4]), *names[4:]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["1", "2", "3 kg"], "--target t"),
+        (["no", "yes", "no"], "--target a --weights t"),
+        (["no", "yes", "no"], "--target t --family cox --event a"),
+    ],
+)
+def test_no_family_is_suggested_where_none_would_help(bgpath, cells, options):
+    pd.DataFrame({"a": [0, 1] * 3, "b": range(6), "t": cells * 2}).to_csv("data.csv", index=False)
+    assert bgpath(f"fit data.csv {options}", 2).err.endswith("is not a number; correct it\n")
+
+
+def test_ctrl_c_while_writing_leaves_the_older_file_and_no_other(bgpath, study, monkeypatch):
+    def rows(*_):
+        yield from [("feature", 1.0)] * 10_000
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bgpath.cli.report.coefficient_rows", rows)
+    Path("out.csv").write_text("older")
+    before = set(Path().iterdir())
+    assert not bgpath("fit data.csv --coefficients out.csv", 130).out
+    assert (Path("out.csv").read_text(), set(Path().iterdir())) == ("older", before)
+
+
+def test_labels_may_come_before_their_features(bgpath, study):
+    groups = pd.DataFrame({"group": list("ppqqqrrp"), "feature": list("abcdefgh")})
+    groups[::-1].to_csv("groups.csv", index=False)
+    bgpath(f"fit {SECOND} --penalty group-lasso:groups=groups.csv")
+    expected = bg.fit_path(study[0].to_numpy(), study[1].y, bg.SparseGroup(groups.group, 0), **GRID)
+    assert_same_path(bg.load("fit.npz"), expected)
+
+
+def test_a_value_without_a_name_is_refused(bgpath, study):
+    Path("factors.csv").write_text("a,0\n,2\nb,1\n")
+    assert "the value '2' with no name" in bgpath("fit data.csv --penalty-factor factors.csv", 2).err

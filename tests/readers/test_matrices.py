@@ -1,4 +1,6 @@
+import gzip
 import io
+import re
 import sys
 
 import numpy as np
@@ -39,6 +41,26 @@ def test_each_format_gives_the_matrix(name, tmp_path):
         np.testing.assert_array_equal(table.column("y"), Y)
     else:
         np.testing.assert_array_equal(dense(read(tmp_path / name, Layout(transpose=True)).matrix), X.T)
+
+
+SAVED = {
+    "Windows": lambda text: (text.replace("\n", "\r\n").encode("utf-8-sig"), Layout()),
+    "old Mac": lambda text: (text.replace("\n", "\r").encode(), Layout()),
+    "UTF-16": lambda text: (text.encode("utf-16"), Layout(encoding="utf-16")),
+    "no-break spaces": lambda text: (text.replace(" ", "\xa0").encode(), Layout()),
+    "a title": lambda text: (f"Trial 7\n\n{text}".encode(), Layout(skip=2)),
+    "a Latin-1 comment": lambda text: (re.sub("(?m)^(#|%$)", r"\1 Zürich", text).encode("latin-1"), Layout()),
+}
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("name", ["sparse.mtx", "dense.mtx", "from-zero.svm", "from-one"])
+def test_text_formats_however_they_were_saved(name, saved, suffix, tmp_path):
+    WRITERS[name](tmp_path / name)
+    content, layout = SAVED[saved]((tmp_path / name).read_text())
+    (tmp_path / (name + suffix)).write_bytes(gzip.compress(content) if suffix else content)
+    np.testing.assert_array_equal(dense(read(tmp_path / (name + suffix), layout).matrix), X)
 
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csc_array])
@@ -86,6 +108,12 @@ MARKET = b"%%MatrixMarket matrix "
         ("a.mtx", MARKET + b"coordinate complex general\n2 2 1\n1 1 1 2\n", "real numbers"),
         ("a.svm", b"1 2000000000:1\n", "limit"),
         ("a.svm", b"1 3:1 2:1\n", "sorted"),
+        ("a.svm", b"# note\n1 1:1\n0 1:1,5\n1 2:1\n", "line 3: .*1,5"),
+        ("a.svm", "1 1:1\n".encode("utf-16"), "--encoding utf-16"),
+        ("a.mtx", "%%MatrixMarket matrix".encode("utf-16"), "--encoding utf-16"),
+        ("a.mtx", MARKET + b"coordinate real general\n2 2 2\n1 1 1\n", "Truncated"),
+        ("a.mtx", MARKET + b"coordinate real general\n2 2 1\n3 1 1\n", "Line 3"),
+        ("a.mtx.gz", gzip.compress(MARKET + b"array real general\n2 1\n1\n2\n")[:-9], "cannot be read"),
         ("a.parquet", b"not parquet", "Parquet"),
         ("a.csv.gz", b"not gzip", "gzip"),
         ("a.xlsx", b"PK", "save it as CSV"),
