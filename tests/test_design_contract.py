@@ -109,6 +109,6 @@ def test_the_path_is_that_of_the_plain_array(storage, options, tmp_path):
 @pytest.mark.parametrize("storage", STORAGES)
 def test_a_value_that_is_not_finite_is_located(storage, bad, tmp_path):
     X = _awkward(20)
-    X[11, 35] = bad
+    X[11, 35] = X[15, 35] = X[17, -1] = bad
     with pytest.raises(bg.InputError, match=f"{bad} at row 11, column 35"):
         bg.prepare(STORAGES[storage](X, tmp_path))

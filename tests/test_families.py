@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
@@ -227,6 +228,13 @@ REFUSALS = [
     ("poisson", {"y": 4 - ROWS}, "-1.0 at row 5"),
     ("poisson", {"y": ROWS, "offset": 1000 * ROWS, "fit_intercept": False}, "a logarithm"),
     ("poisson", {"y": ROWS, "offset": 1000 * ROWS}, "a logarithm"),
+    ("poisson", {"y": np.where(ROWS > 3, np.inf, 1)}, "y must be finite, but holds inf at row 4"),
+    ("poisson", {"y": ROWS[1:]}, "y has 11 entries, but X has 12 rows"),
+    ("binomial", {"y": ROWS[1:] % 2}, "y must have one label for each of the 12 rows"),
+    ("multinomial", {"y": ROWS % 3, "offset": np.where(np.eye(12, 3, -2), np.nan, 0)}, "offset .* row 2, column 0"),
+    ("cox", {"y": np.c_[ROWS, ROWS % 2][1:]}, "y's time has 11 entries"),
+    ("cox", {"y": np.c_[np.where(ROWS > 3, np.inf, 1), ROWS % 2]}, "y.* inf at row 4"),
+    ("cox", {"y": np.c_[ROWS, np.where(ROWS > 3, np.nan, 1)]}, "y.* nan at row 4"),
     ("cox", {"y": ROWS}, "two columns"),
     ("cox", {"y": np.c_[ROWS, 0 * ROWS]}, "no events"),
     ("cox", {"y": np.c_[ROWS % 2, ROWS]}, "0 or 1, but holds 2.0 at row 2"),
@@ -250,3 +258,62 @@ def test_nothing_to_explain_gives_the_null_model(family, y):
     with pytest.warns(bg.NullModelWarning, match="nothing to explain"):
         path = bg.fit_path(regression(12, 3)[0], y, family=family)
     assert (path.coef.nnz, path.converged.tolist()) == (0, [True])
+
+
+@pytest.mark.parametrize("family", GLMS)
+def test_constant_columns_change_nothing(family, store):
+    (X, y), weights = regression(60, 30, family=family), np.arange(60) > 0
+    constants = np.column_stack((np.zeros(60), np.full(60, 0.1), np.where(weights, -1e15 / 3, 5)))
+    options = {"family": family, "sample_weight": weights, **TIGHT}
+    coef = coefficients(bg.fit_path(store(np.hstack((constants, X))), y, **options))
+    assert not coef[..., :3].any()
+    np.testing.assert_allclose(coef[..., 3:], coefficients(bg.fit_path(X, y, **options)), atol=1e-5)
+    with pytest.warns(bg.NullModelWarning, match="every column of X is constant"):
+        null = bg.fit_path(store(constants), y, **options)
+    assert (null.n_nonzero.tolist(), null.converged.tolist()) == ([0], [True])
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+def test_free_ones_stand_for_the_intercept(family, store):
+    X, y = regression(60, 30, family=family)
+    options, ones = {"family": family, "lam": 0.05, "standardize": False, "tol": 1e-12}, np.c_[np.ones(60), X]
+    model = bg.fit(store(ones), y, fit_intercept=False, penalty_factor=np.arange(31) > 0, **options)
+    assert model.support[0] == 0
+    np.testing.assert_allclose(model.predict(ones), bg.fit(X, y, **options).predict(X), rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", GLMS)
+def test_copies_of_columns_leave_no_dust(family, store):
+    X, y = regression(60, 15, family=family)
+    copies = store(np.hstack((X, X, -3 * X, 0.1 * X + 5)))
+    path = certified_path(copies, y, family=family, every=5, n_lambdas=30, lambda_min_ratio=0.01)
+    sizes = np.abs(coefficients(path)) * sp.csc_array(copies).toarray().std(axis=0)
+    assert sizes[sizes > 0].min() > 1e-9
+    assert_same_path(bg.fit_path(copies, y, family=family, n_lambdas=30, lambda_min_ratio=0.01), path, 0)
+
+
+@pytest.mark.parametrize("shape", [(20, 1), (2, 1), (2, 9), (16, 16)], ids=str)
+@pytest.mark.parametrize("family", GLMS)
+def test_small_and_square_shapes_keep_every_axis(family, shape, store):
+    (X, y), (n, d) = regression(*shape, family=family), shape
+    path = certified_path(store(X), y, family=family, n_lambdas=6, lambda_min_ratio=0.01)
+    classes = (min(n, 3),) if family == "multinomial" else ()
+    assert coefficients(path).shape == (len(path), *classes, d)
+    assert path.predict(X[:1]).shape == (1, len(path), *classes)
+    assert path.head(1).predict(X).shape == (n, 1, *classes)
+
+
+@pytest.mark.parametrize("family", GLMS)
+def test_factors_that_span_many_decades(family):
+    factors = np.random.default_rng(0).permutation(np.r_[0, np.inf, np.geomspace(1e-6, 1e6, 28)])
+    X, y = regression(60, 30, family=family)
+    certified_path(X, y, family=family, penalty_factor=factors, lambda_min_ratio=1e-6, every=5, rounding=1e-9)
+
+
+@pytest.mark.parametrize("family", GLMS)
+def test_an_untidy_grid_matches_a_fine_one(family):
+    X, y = regression(200, 4, family=family)
+    fine = bg.fit_path(X, y, family=family, lambdas=np.r_[np.geomspace(10, 1e-3, 41), 0], tol=1e-12)
+    rough = bg.fit_path(X, y, family=family, lambdas=fine.lambdas[[40, 0, 41, 20, 40]], tol=1e-12)
+    expected = fine.predict(X)[:, [0, 20, 40, 41]]
+    np.testing.assert_allclose(rough.predict(X), expected, rtol=1e-4)

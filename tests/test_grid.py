@@ -38,7 +38,9 @@ def test_a_users_grid_is_sorted_made_distinct_and_solved_whole(wide):
     assert path.stop_reason == "grid"
 
 
-@pytest.mark.parametrize("penalty", [bg.L1(), bg.Arctan(0.5, 2)], ids=repr)
+@pytest.mark.parametrize(
+    "penalty", [bg.L1(), bg.Arctan(0.5, 2), bg.SortedL1.bh(120), bg.SparseGroup(np.arange(120) // 4, 0.5)], ids=repr
+)
 def test_jumps_and_single_lambdas_match_a_fine_grid(wide, penalty):
     fine = bg.fit_path(*wide, penalty, lambdas=np.geomspace(10, 1e-3, 201), tol=1e-13)
     coarse = bg.fit_path(*wide, penalty, lambdas=fine.lambdas[::50], tol=1e-13)

@@ -95,6 +95,16 @@ def test_the_lasso_path_scales_with_y(store, shape, unit):
     np.testing.assert_array_equal(scaled.n_nonzero, path.n_nonzero)
 
 
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+@pytest.mark.parametrize("name", ["WeightedL1", "L1PlusLp", "SortedL1", "MaxLinear", "SparseGroup"])
+def test_every_norms_path_scales_with_y(wide, name, unit):
+    (X, y), penalty = wide, example_penalty(name, 120)
+    path, scaled = (bg.fit_path(X, each, penalty, n_lambdas=15, tol=1e-12) for each in (y, unit * y))
+    np.testing.assert_allclose(scaled.lambdas / unit, path.lambdas, rtol=1e-10)
+    np.testing.assert_allclose(scaled.coef.toarray() / unit, path.coef.toarray(), atol=1e-6)
+    np.testing.assert_array_equal(scaled.n_nonzero, path.n_nonzero)
+
+
 @pytest.mark.parametrize("unit", [1e-100, 1e-8, 1e3, 1e8, 1e20])
 @pytest.mark.parametrize("name", SMOOTH[:-1])
 def test_smooth_penalties_converge_in_any_units_of_y(wide, name, unit):

@@ -70,3 +70,30 @@ def test_a_copy_gives_the_same_path(penalty):
     twin = copy.deepcopy(penalty)
     assert repr(twin) == repr(penalty)
     assert_same_path(bg.fit_path(X, y, twin, n_lambdas=5), bg.fit_path(X, y, penalty, n_lambdas=5), 0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_unreachable_tolerance_returns_the_gap_reached(penalty, family):
+    X, y = regression(N, D, family=family)
+    with pytest.warns(bg.ConvergenceWarning, match="stalled"):
+        last = bg.fit_path(X, y, penalty, family=family, n_lambdas=3, lambda_min_ratio=0.1, tol=1e-30)[-1]
+    assert 1e-30 < last.gap < 1e-9
+    Oracle(X, y, penalty, family=family).check(last)
+
+
+def test_constant_and_repeated_columns(penalty, store):
+    X, y = regression(N, D)
+    X[:, 20:40], X[:, 40:] = X[:, :20], -3 * X[:, :20]
+    X[:, :2] = [0, 0.1]
+    path = certified_path(store(X), y, penalty, every=5)
+    sizes = np.abs(path.coef.toarray())
+    assert not sizes[:, :2].any()
+    assert sizes[sizes > 0].min() > 1e-9
+    assert_same_path(bg.fit_path(store(X), y, penalty, n_lambdas=20), path, 0)
+
+
+@pytest.mark.parametrize("shape", [(20, 1), (2, 9), (16, 16)], ids=str)
+@pytest.mark.parametrize("name", PENALTIES)
+def test_small_and_square_shapes(name, shape):
+    path = certified_path(*regression(*shape), example_penalty(name, shape[1]), n_lambdas=6, every=3)
+    assert path.coef.shape == (len(path), shape[1])

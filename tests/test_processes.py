@@ -74,6 +74,13 @@ def test_kernels_compile_once_and_again_after_an_edit_to_a_callee(probe, tmp_pat
     assert finish(probe("f8"))[0] == "6.0"
 
 
+def test_an_upgrade_of_numba_compiles_afresh(probe, tmp_path):
+    finish(probe("f8"))
+    upgraded = "import numba; numba.__version__ += '.1'" + PROBE
+    output, messages = finish(launch(upgraded, "f8", folder=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache")))
+    assert (output, messages.count("compiling once")) == ("3.0", 1)
+
+
 def test_no_writable_cache_folder(probe, tmp_path):
     (tmp_path / "cache").write_text("a file, in which not even root can make a folder")
     output, messages = finish(probe("f8", "i8"))

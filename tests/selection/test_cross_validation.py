@@ -61,6 +61,27 @@ def test_tall_data_and_a_column_that_only_one_fold_varies():
     np.testing.assert_allclose(cv.predictions, _by_hand(X, y, cv), atol=1e-4)
 
 
+@pytest.mark.parametrize("family", METRICS)
+def test_a_free_column_that_is_constant_within_a_fold_stays_out_of_it(family, store):
+    (X, y), folds = regression(90, 100, family=family), np.arange(90) % 3
+    X[folds > 0, 0] = 0.1
+    options = {"family": family, "penalty_factor": np.arange(100) > 0}
+    cv = bg.cross_validate(store(X), y, folds=folds, keep_predictions=True, **SHORT, **options)
+    without = bg.fit_path(X[folds > 0, 1:], y[folds > 0], family=family, lambdas=cv.lambdas, tol=1e-12)
+    np.testing.assert_allclose(cv.predictions[folds == 0], without.predict(X[folds == 0, 1:]), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("family", "metric"), [("binomial", "auc"), ("cox", "c_index")])
+def test_where_higher_is_better_the_1se_rule_takes_the_largest_lambda_near_the_top(family, metric):
+    cv = bg.cross_validate(
+        *regression(120, 20, family=family), family=family, metric=metric, folds=4, n_lambdas=15, lambda_min_ratio=0.05
+    )
+    top = cv.mean.argmax()
+    assert (
+        cv.lambdas[np.argmax(cv.mean >= cv.mean[top] - cv.se[top])] == cv.lambda_1se > cv.lambda_min == cv.lambdas[top]
+    )
+
+
 @pytest.mark.parametrize(("family", "metric"), [(family, metric) for family in METRICS for metric in METRICS[family]])
 def test_whole_weights_repeat_rows(family, metric):
     X, y = regression(60, 10, family=family)
