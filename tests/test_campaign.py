@@ -8,16 +8,22 @@ import bgpath as bg
 from scripts.campaign import SOUND, draw, verdict
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, 250, 50))
 def test_random_problems_are_proved(first):
     verdicts = {seed: verdict(draw(seed)) for seed in range(first, first + 50)}
     assert not {seed: found for seed, found in verdicts.items() if found not in SOUND}
     assert list(verdicts.values()).count("proved") > 35
 
 
-@pytest.mark.parametrize(
-    "seed", [217, 1755], ids=["a cluster that slides down for ever", "a price that misses by 3e-8"]
-)
+HARD = {
+    "a cluster that slides down for ever": 217,
+    "a price that misses by 3e-8": 1755,
+    "tied pieces and more features than rows": 1745,
+    "tied pieces and collinear columns": 2040,
+}
+
+
+@pytest.mark.parametrize("seed", HARD.values(), ids=HARD)
 def test_problems_that_once_failed(seed):
     assert verdict(draw(seed)) == "proved"
 

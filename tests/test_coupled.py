@@ -165,3 +165,12 @@ def test_the_penalty_rests_at_a_kink_of_h():
 def test_bad_parameters_are_refused_with_the_cause(build, message):
     with pytest.raises(bg.InputError, match=message):
         bg.fit_path(*regression(N, D), build())
+
+
+@pytest.mark.parametrize(("n", "shared"), [(10, 0), (10, 0.99), (60, 0.9999)])
+@pytest.mark.parametrize("family", ["gaussian", "multinomial"])
+@pytest.mark.parametrize("entries", ["whole", "widely spread"])
+def test_dozens_of_pieces_that_tie(n, shared, family, entries):
+    (X, y), rng = regression(n, 50, family=family, shared=shared), np.random.default_rng(0)
+    pieces = rng.integers(1, 4, (40, 50)) if entries == "whole" else np.exp(2 * rng.standard_normal((40, 50)))
+    certified_path(X, y, bg.MaxLinear(pieces), family=family, n_lambdas=8, every=4, rounding=1e-9)

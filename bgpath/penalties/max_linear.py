@@ -16,11 +16,12 @@ from bgpath.designs.columns import dot
 from bgpath.errors import InputError
 from bgpath.penalties.base import EVERY, NOISE, Face, Limits, Model, Penalty, Term, link
 from bgpath.penalties.l1 import WeightedL1
+from bgpath.penalties.simplex import GRAM, MIX, MOVE, OWNER, PIECE, VALUE, find_move, normalise, table_shape
 from bgpath.penalties.steps import add_member, is_capped, move_one, of_class, room, stiffness_along
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine
 
 MAX_PIECES = 2000
-WEIGHT, SIZE, AIM, DIRECTION, START, TOTAL = range(6)  # rows of `reals`; the last is by piece
+WEIGHT, SIZE, AIM, DIRECTION, START, RATE, TOTAL, TABLE = range(8)  # rows of `reals`; from TOTAL on, by piece
 
 
 @routine
@@ -78,42 +79,90 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
     return lam / top, lam * _value(term, coef, live) - lam / top * earned
 
 
+@inlined
+def _size(term: Term, model: Model, j: int, price: float) -> float:
+    """How large a variable would be on its own, at this price."""
+    aim, threshold = term.reals[AIM, j], price / model.diagonal[j]
+    return min(abs(aim) - threshold, room(term, j, aim)) if abs(aim) > threshold * (1 + NOISE) else 0.0
+
+
 @routine
-def _shrink(term: Term, model: Model, which: Indices, lam: float) -> float:
-    """Set SIZE to where each variable would go on its own at the current multipliers. Returns the squared move."""
+def _shrink(term: Term, model: Model, which: Indices, lam: float) -> tuple[float, float]:
+    """Set SIZE at the current multipliers. Returns the squared move, and how far rounding blurs the pieces' values."""
     _weigh(term, which)
-    square = 0.0
+    square = blur = 0.0
     for j in which:
-        aim, threshold = term.reals[AIM, j], lam * term.reals[WEIGHT, j] / model.diagonal[j]
-        size = abs(aim) - threshold if abs(aim) > threshold * (1 + NOISE) else 0.0
-        term.reals[SIZE, j] = math.copysign(min(size, room(term, j, aim)), aim)
-        square += model.diagonal[j] * (term.reals[SIZE, j] - model.coef[j]) ** 2
-    return square
+        aim, weight = term.reals[AIM, j], term.reals[WEIGHT, j]
+        size = term.reals[SIZE, j] = math.copysign(_size(term, model, j, lam * weight), aim)
+        square += model.diagonal[j] * (size - model.coef[j]) ** 2
+        blur += weight * abs(aim if abs(size) < room(term, j, aim) else size) if size != 0 else 0.0
+    return square, 1e-15 * blur
+
+
+@routine
+def _tabulate(term: Term, model: Model, which: Indices, k: int, best: int, lam: float) -> int:
+    """Give slots to the best piece of class k and those in use, and return their number."""
+    table, theta, weights, slots = term.reals[TABLE:], term.state[k], term.reals[WEIGHT], 0
+    for piece in range(len(theta)):
+        if theta[piece] > 0 or piece == best:
+            table[PIECE, slots], table[OWNER, slots] = k * len(theta) + piece, k
+            table[MIX, slots], table[VALUE, slots] = theta[piece], term.reals[TOTAL, piece]
+            slots += 1
+    for a in range(slots):
+        row = term.pieces[int(table[PIECE, a])]
+        for j in which:
+            moves = 0 < abs(term.reals[SIZE, j]) < room(term, j, term.reals[SIZE, j])
+            term.reals[RATE, j] = lam * (row[j] - weights[j]) / model.diagonal[j] if moves else 0.0
+        for b in range(a + 1):
+            other, product = term.pieces[int(table[PIECE, b])], 0.0
+            for j in which:
+                product += term.reals[RATE, j] * (other[j] - weights[j])
+            table[GRAM + a, b] = table[GRAM + b, a] = product
+    return slots
+
+
+@routine
+def _share_of_move(term: Term, model: Model, which: Indices, slots: int, lam: float) -> float:
+    """How much of the multipliers' move to take, since variables meet zero and bounds on the way. By bisection."""
+    table, weights, rates = term.reals[TABLE:], term.reals[WEIGHT], term.reals[RATE]
+    first = 0.0
+    for j in which:
+        rates[j] = 0.0
+        for a in range(slots):
+            rates[j] += table[MOVE, a] * (term.pieces[int(table[PIECE, a]), j] - weights[j])
+        first += rates[j] * abs(term.reals[SIZE, j])
+    low, high, share = 0.0, 1.0, 1.0
+    for _ in range(50 if first > 0 else 0):
+        slope = 0.0
+        for j in which:
+            slope += rates[j] * _size(term, model, j, lam * (weights[j] + share * rates[j]))
+        low, high = (share, high) if slope > 0 else (low, share)
+        if low == 1 or -1e-3 * first <= slope <= 0:
+            break
+        share = (low + high) / 2
+    return high if first > 0 else 0.0
 
 
 @routine
 def _prox(term: Term, model: Model, which: Indices, k: int, lam: float) -> None:
-    """The proximal step in the Hessian's diagonal, by trading multipliers between two pieces at a time."""
-    theta, totals, sizes, first = term.state[k], term.reals[TOTAL], term.reals[SIZE], k * term.state.shape[1]
-    up = down = 0
-    traded = before = 0.0
-    for _ in range(50 + 20 * len(theta)):
-        square, best = _shrink(term, model, which, lam), _largest(term, sizes, which, k)
-        if totals[down] - totals[up] > before / 2 > 0:  # the last trade overshot
-            traded /= 2
-            theta[up], theta[down] = theta[up] - traded, theta[down] + traded
-            continue
-        up = down = best
+    """The proximal step in the Hessian's diagonal, by Newton's method on the multipliers. It is left in SIZE."""
+    theta, totals, table, limit = term.state[k], term.reals[TOTAL], term.reals[TABLE:], 30 + 4 * term.state.shape[1]
+    for turn in range(limit + 1):
+        square, noise = _shrink(term, model, which, lam)
+        best, excess = _largest(term, term.reals[SIZE], which, k), 0.0
         for piece in range(len(theta)):
-            down = piece if theta[piece] > 0 and totals[piece] < totals[down] else down
-        before, stiffness = totals[up] - totals[down], 1e-300
-        if before <= max(0.02 * square / lam, 1e-15 * totals[up]):
+            excess += theta[piece] * (totals[best] - totals[piece])
+        if excess <= max(0.02 * square / lam, 4 * noise) or turn == limit:
             return
-        for j in which:
-            if 0 < abs(sizes[j]) < room(term, j, sizes[j]):
-                stiffness += lam * (term.pieces[first + up, j] - term.pieces[first + down, j]) ** 2 / model.diagonal[j]
-        traded = min(before / stiffness, theta[down])
-        theta[up], theta[down] = theta[up] + traded, theta[down] - traded
+        slots = _tabulate(term, model, which, k, best, lam)
+        find_move(table, slots, noise)
+        share = _share_of_move(term, model, which, slots, lam)
+        if share == 0:
+            return
+        for a in range(slots):
+            piece = int(table[PIECE, a]) % len(theta)
+            theta[piece] = share * table[MIX, a] + (1 - share) * theta[piece]
+        normalise(theta)
 
 
 @kernel
@@ -185,7 +234,7 @@ class MaxLinear(Penalty):
         return float(m.sum() / np.einsum("k,kj->j", m, cover).min() / unit)  # feasible, whatever the tolerance
 
     def initial_state(self) -> Vector:
-        return np.full(len(self.V), 1 / len(self.V))
+        return np.eye(1, len(self.V))[0]
 
     def focus(self, states: Matrix) -> Penalty:
         return _Focused(self.V, self._least, states)
@@ -203,7 +252,7 @@ class MaxLinear(Penalty):
             thorough=True,
             classes=classes,
             pieces=pieces.reshape(len(pieces) * count, size),
-            reals=np.empty((6, max(size, count))),
+            reals=np.empty((TABLE + table_shape(count)[0], max(size, count))),
             lists=np.empty((2, size + 1), np.int64),
         )
 
