@@ -34,6 +34,7 @@ STORES = {
     "float32": lambda X: X.astype(np.float32),
     "sparse": sp.csc_array,
     "unsketched": lambda X: bg.prepare(X, memory_limit=0),
+    "int8": lambda X: X.astype(np.int8),
 }
 
 
@@ -78,7 +79,9 @@ def draw(seed):
         "heavy-tailed": X**3,
         "mixed units": X * 10 ** rng.uniform(-2, 2, d),
     }.get(values, X)
-    store, unit = pick("sparse", *STORES), pick(1, 1, 1e-3, 1e3, 1e6) if family in ("gaussian", "poisson") else 1
+    store = pick("sparse", *(name for name in STORES if name != "int8"))
+    store = "int8" if values == "whole" and store in ("C", "float32") else store
+    unit = pick(1, 1, 1e-3, 1e3, 1e6) if family in ("gaussian", "poisson") else 1
     X = X.astype(np.float32).astype(float) if store == "float32" else X
 
     options = _options(rng, pick, n, d, 3 if family == "multinomial" else 1, unit if family == "gaussian" else 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, linprog
+from scipy.optimize import bisect, brentq, linprog
 
 
 class Limits(NamedTuple):
@@ -86,6 +86,7 @@ class Norm:
     norm: Callable
     dual: Callable
     convex: Callable
+    within: Callable | None = None  # (pull, room): the greatest pull . z - norm(z) for z from 0 to room
 
     def value(self, w, factor):
         return self.norm(factor * np.abs(w))
@@ -105,18 +106,19 @@ class Norm:
 
     def scales(self, w, gradient, limits):
         rows = zip(gradient, ~self._blocked(w, gradient, limits), strict=True)
-        most = 1 / max(1, *(self._pressure(row, limits, among) for row, among in rows))
-        # With a coefficient at a bound, the conjugate can be so steep there that a little less is better.
-        return [most, *(most * (1 - np.geomspace(1e-9, 1e-4, 11)) if np.any(limits.pinned(w) & (w != 0)) else [])]
+        return [1 / max(1, *(self._pressure(row, limits, among) for row, among in rows))]
 
     def conjugate(self, w, gradient, limits):
-        """It is 0 for a feasible gradient. With a coefficient at a bound, CVXPY finds it, less a margin for error."""
+        """It is 0 for a feasible gradient. At a bound with no formula, CVXPY finds it, less a margin for error."""
         if not np.any(self._blocked(w, gradient, limits) & (w * gradient * limits.factor > 0)):
             return 0.0
+        unit, pull = self.value(w, limits.factor), np.abs(gradient) * (limits.factor > 0)
+        room = np.minimum(limits.room(gradient), 10 * _far(w, limits))
+        if self.within:
+            return self.within(pull / np.where(limits.factor > 0, limits.factor, 1), room * limits.factor)
         import cvxpy as cp
 
-        unit, pull = self.value(w, limits.factor), np.abs(gradient) * (limits.factor > 0)
-        sizes, room = cp.Variable(len(w), nonneg=True), np.minimum(limits.room(gradient), 10 * _far(w, limits))
+        sizes = cp.Variable(len(w), nonneg=True)
         goal = cp.Maximize(pull @ sizes - self.convex(cp, cp.multiply(limits.factor, sizes)))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the margin below allows for that
@@ -133,11 +135,25 @@ def _threshold(sizes, l1, other, power):
     )
 
 
+def _within(pull, room, l1, other, p):
+    """The greatest pull . z - l1 sum(z) - other norm_p(z) in a box: room times whatever pull no dual point absorbs."""
+    excess, room = (side[(pull > l1) & (room > 0)] for side in (pull - l1, room))
+    if not (other and np.linalg.norm(excess, p / (p - 1)) > other):
+        return 0.0 if other else excess @ room
+
+    def absorbed(level):
+        return np.exp(np.minimum(np.log(excess), level + (p - 1) * np.log(room)))
+
+    level = bisect(lambda level: np.linalg.norm(absorbed(level), p / (p - 1)) - other, -700, 700, xtol=1e-15)
+    return (excess - absorbed(level)) @ room
+
+
 def _l1_plus_lp(alpha, p):
     return Norm(
         lambda z: z.sum() + alpha * np.linalg.norm(z, p),
         lambda sizes: _threshold(sizes, 1, alpha, p / (p - 1)),
         lambda cp, z: cp.sum(z) + alpha * cp.pnorm(z, p),
+        lambda pull, room: _within(pull, room, 1, alpha, p),
     )
 
 
@@ -170,6 +186,7 @@ def _sparse_group(groups, l1_ratio, group_weights=None):
         lambda z: l1_ratio * z.sum() + sum(weight * np.linalg.norm(z[j]) for j, weight in parts),
         lambda sizes: max(_threshold(sizes[j], l1_ratio, weight, 2) for j, weight in parts),
         lambda cp, z: l1_ratio * cp.sum(z) + sum(weight * cp.norm(z[j]) for j, weight in parts),
+        lambda pull, room: sum(_within(pull[j], room[j], l1_ratio, weight, 2) for j, weight in parts),
     )
 
 

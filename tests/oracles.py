@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize_scalar
 
 import bgpath as bg
 from tests.formulas import Limits, formula
@@ -129,7 +129,11 @@ class Oracle:
         for scale in self.penalty.scales(w, gradient / lam, limits) if lam > 0 else [1]:
             best = min(best, at(scale) / self.null_objective)
             if best <= solution.gap + ROUNDING:  # the claim is confirmed
-                break
+                return best
+        if lam > 0 and np.isfinite(best) and np.any(limits.pinned(w) & (w != 0)):
+            # With a coefficient at a bound, a norm's conjugate can be so steep that a little less is better.
+            found = minimize_scalar(lambda cut: at(scale * (1 - cut**4)), bounds=(0, 0.5), options={"xatol": 1e-7})
+            best = min(best, found.fun / self.null_objective)
         return best
 
     def kkt_violation(self, solution):

@@ -2,10 +2,14 @@
 
 import dataclasses
 
+import cvxpy as cp
+import numpy as np
 import pytest
 
 import bgpath as bg
 from scripts.campaign import SOUND, draw, verdict
+from tests.catalogue import example_penalty
+from tests.formulas import formula
 
 
 @pytest.mark.parametrize("first", range(0, 250, 50))
@@ -20,6 +24,8 @@ HARD = {
     "a price that misses by 3e-8": 1755,
     "tied pieces and more features than rows": 1745,
     "tied pieces and collinear columns": 2040,
+    "a steep conjugate at a bound": 1190,
+    "the same, with two bounds": 3418,
 }
 
 
@@ -38,3 +44,12 @@ def test_it_notices_a_false_certificate(monkeypatch):
 
     monkeypatch.setattr(bg, "fit_path", mislabelled)
     assert verdict(case).startswith("false certificate")
+
+
+@pytest.mark.parametrize("name", ["L1PlusLp", "SparseGroup"])
+def test_its_conjugate_within_bounds_is_exact(name):
+    norm, (pull, room) = formula(example_penalty(name, 12)).f, np.random.default_rng(0).uniform(0, 1.8, (2, 12))
+    sizes = cp.Variable(12, bounds=[0, room])
+    expected = cp.Problem(cp.Maximize(pull @ sizes - norm.convex(cp, sizes))).solve("CLARABEL")
+    assert expected > 0.01
+    assert norm.within(pull, room) == pytest.approx(expected, abs=1e-7)
