@@ -67,4 +67,6 @@ def adjust_damping(sub: Subproblem, point: Point, damping: float, factored: bool
         point.notes[DAMPING] = new
     if factored and not exact and (new != damping or (retreats > 0 and turn > 3)):
         point.notes[DEBT] = math.inf
+    if factored and turn % 10 == 9:  # many dependent entrants can leave even an exact factor spoilt by rounding
+        point.notes[DEBT] = math.inf
     return new
