@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from bgpath.families.base import evaluate_loss
 from bgpath.penalties.base import Face, penalty_confine, penalty_value
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
-from bgpath.runtime.simd import copy
+from bgpath.runtime.simd import copy, dot_tile
 from bgpath.solver.hessian import find_face
 from bgpath.solver.passes import combine
 from bgpath.solver.state import (
@@ -14,6 +16,7 @@ from bgpath.solver.state import (
     INTERRUPTED,
     LAMBDA_BEFORE,
     LAST_LAMBDA,
+    STUBBORN,
     Heading,
     Point,
     Step,
@@ -96,6 +99,10 @@ def line_search(
     The sweep has promised a decrease. Returns the new loss and objective, and the number of retreats.
     """
     allowed = objective + ROUNDING * abs(objective) + _blur(point.eta, point.residual) + sub.loss.resolution
+    if point.notes[STUBBORN] > 0:  # near copies take huge coefficients, whose cancellation blurs eta far more
+        spread = math.sqrt(dot_tile(point.residual, (0,), point.residual, (0,), len(point.residual))[0])
+        for j in live:
+            allowed += 2e-16 * abs(point.coef[j]) * sub.norm[j] * spread
     attempt = 0
     while True:
         share = 0.5 ** max(attempt - NEWTON_TRIES, 0) if attempt < ALL_TRIES else 0.0  # of the sweep

@@ -74,8 +74,9 @@ def conjugate_gradients(
         stiffness = 0.0
         for j in members:
             stiffness += search[j] * image[j]
-        # Along a flat direction only a kink can end the step. A factor has made it long enough already.
-        flat = not stiffness > (1e-3 if heading.factored else 1e-10) * size
+        # Along a flat direction only a kink can end the step. A factor has made it long enough already, unless the
+        # direction is that of a near copy, whose curvature is real but below the factor's ridge.
+        flat = not stiffness > (1e-10 if not heading.factored else 1e-7 if point.notes[STUBBORN] > 0 else 1e-3) * size
         length, previous = size / stiffness if not flat else 1.0 if heading.factored else 1e10, size
         for j in members:
             out[j] += length * search[j]
