@@ -142,7 +142,7 @@ def aim(
             point.notes[DEBT], exact = 0, True
         align(sub, point, step, face, heading, factor)
     _set_right_side(point, step, face, heading)
-    if exact:
+    if exact and not (sub.iterate and sub.n_free > 1 and point.notes[STUBBORN] > 0):  # there may be near copies
         add_solution(factor, step.spare[RIGHT], step.target)
     else:
         iterations = iterate(sub.iterate, sub, point, step, face, heading, factor, forcing)

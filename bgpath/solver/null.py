@@ -14,7 +14,7 @@ from bgpath.solver.divergence import fit_free, refuse_divergence
 from bgpath.solver.pricing import Pricing, Search
 from bgpath.solver.problem import Problem
 from bgpath.solver.screen import Screen
-from bgpath.solver.state import CEILING
+from bgpath.solver.state import CEILING, STUBBORN
 from bgpath.solver.working_set import WorkingSet
 
 MAX_FREE = 20_000  # their factor takes 1.6 GB
@@ -37,6 +37,8 @@ class Null:
             penalised = problem.limits._replace(factor=np.broadcast_to(1.0, problem.design.shape[1]))
             bare = fit_free(WorkingSet(replace(problem, limits=penalised)))
             self.run = fit_free(self.working) if loss.quadratic else refuse_divergence(self.working, bare.loss[0])
+            if loss.quadratic and self.working.notes[STUBBORN]:  # the next run can take other means
+                self.run = fit_free(self.working)
         else:
             self.run = bare = fit_free(self.working)
         self.objective = float(bare.loss[0]) if bare.loss[0] > loss.resolution else 0.0  # the unit of every gap

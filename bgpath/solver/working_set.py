@@ -25,6 +25,7 @@ from bgpath.solver.state import (
     LAST_LAMBDA,
     ROOM_WANTED,
     ROUNDS_LEFT,
+    STUBBORN,
     Point,
     Run,
     Step,
@@ -123,6 +124,7 @@ class WorkingSet:
         # With a constant Hessian and a factor that lasts, conjugate gradients have nothing to do.
         iterative = term.ordered or not (term.linear and problem.response.loss.quadratic)
         direct = not iterative and not problem.design.has_row_numbers and len(self) <= MAX_FACTOR
+        direct &= not (self.n_free > 1 and self.notes[STUBBORN])  # they can tell near copies apart, unlike a factor
         iterative &= problem.n_classes == 1 and pool.columns.start[-1] == len(self) * pool.columns.height > 1 << 17
         response, facts = problem.response, pool.facts
         return Subproblem(
