@@ -26,6 +26,7 @@ HARD = {
     "tied pieces and collinear columns": 2040,
     "a steep conjugate at a bound": 1190,
     "the same, with two bounds": 3418,
+    "a near copy of an unpenalised column": 1201,
 }
 
 

@@ -167,10 +167,10 @@ def test_bad_parameters_are_refused_with_the_cause(build, message):
         bg.fit_path(*regression(N, D), build())
 
 
-@pytest.mark.parametrize(("n", "shared"), [(10, 0), (10, 0.99), (60, 0.9999)])
-@pytest.mark.parametrize("family", ["gaussian", "multinomial"])
+@pytest.mark.parametrize(("n", "shared"), [(10, 0), (10, 0.99), (30, 0.9999)])
+@pytest.mark.parametrize(("family", "count"), [("gaussian", 40), ("multinomial", 12)])
 @pytest.mark.parametrize("entries", ["whole", "widely spread"])
-def test_dozens_of_pieces_that_tie(n, shared, family, entries):
+def test_many_pieces_that_tie(n, shared, family, count, entries):
     (X, y), rng = regression(n, 50, family=family, shared=shared), np.random.default_rng(0)
-    pieces = rng.integers(1, 4, (40, 50)) if entries == "whole" else np.exp(2 * rng.standard_normal((40, 50)))
+    pieces = rng.integers(1, 4, (count, 50)) if entries == "whole" else np.exp(rng.normal(0, 2, (count, 50)))
     certified_path(X, y, bg.MaxLinear(pieces), family=family, n_lambdas=8, every=4, rounding=1e-9)

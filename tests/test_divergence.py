@@ -1,4 +1,4 @@
-"""Unpenalised columns that predict some rows perfectly, or nearly so."""
+"""Unpenalised columns at their hardest: predicting some rows perfectly, or nearly dependent."""
 
 import numpy as np
 import pytest
@@ -51,3 +51,15 @@ def test_a_nearly_perfect_multinomial_fit_with_free_columns_is_proved():
     X, y = regression(10, 8, family="multinomial", shared=0, seed=14)
     options = {"family": "multinomial", "penalty_factor": np.arange(8) > 0}
     certified_path(X, y, lambdas=np.geomspace(0.1, 1e-6, 6), **options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "multinomial"])
+def test_free_columns_that_are_dependent_but_for_float32_rounding(family):
+    X, y = regression(80, 8, family=family)
+    X[:, 1] = X[:, 0] + X[:, 2]
+    X, options = X.astype(np.float32), {"family": family, "penalty_factor": np.arange(8) > 2}
+    path, basis = bg.fit_path(X, y, n_lambdas=5, **options), X.astype(float)
+    basis[:, :3] = np.linalg.qr(basis[:, :3] - basis[:, :3].mean(axis=0))[0]
+    expected = certified_path(basis, y, lambdas=path.lambdas, tol=1e-10, **options)
+    assert path.converged.all()
+    np.testing.assert_allclose(path.deviance_ratio, expected.deviance_ratio, atol=1e-6)
