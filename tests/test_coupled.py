@@ -174,3 +174,8 @@ def test_many_pieces_that_tie(n, shared, family, count, entries):
     (X, y), rng = regression(n, 50, family=family, shared=shared), np.random.default_rng(0)
     pieces = rng.integers(1, 4, (count, 50)) if entries == "whole" else np.exp(rng.normal(0, 2, (count, 50)))
     certified_path(X, y, bg.MaxLinear(pieces), family=family, n_lambdas=8, every=4, rounding=1e-9)
+
+
+def test_pieces_whose_dependent_entrants_spoil_the_factor():
+    X, y = regression(30, 200, shared=0.9999, seed=24)
+    certified_path(X, y, bg.MaxLinear(np.random.default_rng(24).uniform(0.5, 2, (12, 200))), n_lambdas=10, every=5)

@@ -63,3 +63,12 @@ def test_free_columns_that_are_dependent_but_for_float32_rounding(family):
     expected = certified_path(basis, y, lambdas=path.lambdas, tol=1e-10, **options)
     assert path.converged.all()
     np.testing.assert_allclose(path.deviance_ratio, expected.deviance_ratio, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_of_one_row_and_bounded_free_columns_from_a_warm_start(seed):
+    X, y = regression(40, 30, family="multinomial", seed=seed)
+    y[0] = 3
+    options = {"family": "multinomial", "penalty_factor": np.arange(30) > 2, "lower": -0.2, "upper": 1}
+    path = certified_path(X, y, n_lambdas=6, **options)
+    certified_path(X[:30], y[:30], lambdas=path.lambdas[3:], start=path[2], **options)
