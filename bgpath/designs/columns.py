@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, kernel, reduction, routine
+from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_product, add_scaled, dot_tile, put_four
 
 _SPAN = 1024  # rows
 
 
+@by_reference
 class Columns(NamedTuple):
     """Column j is `values[start[j]:start[j + 1]]`.
 

@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath.runtime.jit import Flags, IndexMatrix, Indices, Matrix, Vector, address, kernel, virtual
+from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import aligned, padded
 
 
+@by_reference
 class Loss(NamedTuple):
     """A family's kernels and their data. Rows are padded to whole cache lines, with weight 0."""
 

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from bgpath import checks
 from bgpath.designs.columns import Columns
 from bgpath.runtime.jit import IndexMatrix, Indices, Matrix, Vector, address, virtual
+from bgpath.runtime.references import by_reference
 
 EVERY = slice(None)
 NOISE = 1e-12  # a gradient must pass its threshold by this share to count, so that rounding admits no dust
@@ -30,6 +31,7 @@ class Limits(NamedTuple):
     upper: Vector
 
 
+@by_reference
 class Term(NamedTuple):
     """A penalty's kernels and their data, for the variables of one working set. Each class is penalised apart."""
 
@@ -65,6 +67,7 @@ class Model(NamedTuple):
     original: Indices  # the variable that each is a copy of, or itself
 
 
+@by_reference
 class Face(NamedTuple):
     """The penalty where it is smooth around a point. All but the two lists are indexed by variable.
 

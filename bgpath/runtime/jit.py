@@ -18,6 +18,7 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 from numpy.typing import NDArray
 
 from bgpath.runtime.cache import KernelCache
+from bgpath.runtime.references import tuple_type
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
@@ -64,7 +65,7 @@ def numba_type(annotation: Any) -> Any:
         return types.Tuple([numba_type(item) for item in get_args(annotation)])
     if issubclass(annotation, tuple):
         fields = get_type_hints(annotation, include_extras=True).values()
-        return types.BaseTuple.from_types([numba_type(field) for field in fields], annotation)
+        return tuple_type(annotation, [numba_type(field) for field in fields])
     return {float: types.float64, int: types.int64, bool: types.boolean, type(None): types.none}[annotation]
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from bgpath.runtime.crew import reader, share
 from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
+from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded
 from bgpath.solver.passes import Crew, parts_for
 
@@ -22,6 +23,7 @@ from bgpath.solver.passes import Crew, parts_for
 RIDGE = 1e-11
 
 
+@by_reference
 class Factor(NamedTuple):
     values: Vector  # R[i, j] is values[origin[i] + j]
     origin: Indices

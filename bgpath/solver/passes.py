@@ -8,12 +8,14 @@ from bgpath.designs import columns as serial
 from bgpath.designs.columns import Columns
 from bgpath.runtime.crew import reader, run_part, share
 from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine
+from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_scaled, fill
 
 WORTH_SHARING = 1 << 15  # values that each core should get
 _DEAL = 32  # columns are dealt out this many at a time, which evens out their lengths
 
 
+@by_reference
 class Crew(NamedTuple):
     board: Indices
     size: int  # threads, the kernel's own included

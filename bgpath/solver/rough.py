@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from bgpath.designs.columns import Columns
 from bgpath.runtime.crew import reader, run_part, share
 from bgpath.runtime.jit import Indices, Vector, address, kernel, reduction, routine
+from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, padded
 from bgpath.solver.passes import Crew, parts_for
 
@@ -23,6 +24,7 @@ _LANES = 16
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
 
 
+@by_reference
 class Rough(NamedTuple):
     codes: Annotated[NDArray[np.int16], types.int16[:, ::1]]  # a row for each variable; none if not in use
     step: Vector  # what one unit of its codes is worth; 0 until it is loaded
@@ -53,7 +55,8 @@ def _largest(values: Vector) -> float:
 
 @kernel
 def _task(job: int, part: int, parts: int) -> None:
-    (codes, step, listed, values, rows, _), columns, kind, size = _read(job)
+    rough, columns, kind, size = _read(job)
+    codes, step, listed, values, rows = rough.codes, rough.step, rough.listed, rough.values, rough.rows
     width, fours = codes.shape[1], padded(size, 4) // 4
     first, stop = 4 * (fours * part // parts), 4 * (fours * (part + 1) // parts)
     if kind == LOAD:

@@ -8,6 +8,7 @@ from bgpath.designs.columns import Columns
 from bgpath.families.base import Loss
 from bgpath.penalties.base import Term
 from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.runtime.references import by_reference
 from bgpath.solver.passes import Crew
 from bgpath.solver.rough import Rough
 
@@ -28,6 +29,7 @@ from bgpath.solver.rough import Rough
 ) = range(12)
 
 
+@by_reference
 class Subproblem(NamedTuple):
     """The problem restricted to the working set. Its unpenalised variables come first."""
 
@@ -46,6 +48,7 @@ class Subproblem(NamedTuple):
     balance: int  # the address of `pieces.balance`, if the penalty has pieces
 
 
+@by_reference
 class Point(NamedTuple):
     """Where the solver stands."""
 
@@ -72,6 +75,7 @@ class Heading(NamedTuple):
     factored: bool
 
 
+@by_reference
 class Step(NamedTuple):
     """One round's points, by variable, in the order that they are found."""
 
@@ -87,6 +91,7 @@ class Step(NamedTuple):
     rows: Vector  # scratch, by row
 
 
+@by_reference
 class Run(NamedTuple):
     """Solutions for consecutive lambdas, one to a row."""
 
