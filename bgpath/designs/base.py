@@ -41,6 +41,8 @@ class Design(ABC):
     shape: tuple[int, int]
     plain: Moments  # with equal weights
     has_row_numbers = False  # whether `gather` writes sparse columns
+    feature_names: tuple[str, ...] | None = None
+    scan_width = 4  # residuals that a scan takes for the price of one
     scan_cost = 1.0  # beside scanning a sketch in memory; the dearer, the more lambdas the solver checks at once
     working_memory = math.inf  # bytes of gathered columns that the solver should try to stay within
 
@@ -67,6 +69,10 @@ class Design(ABC):
     def lengths(self, which: Indices, centre: Vector) -> Indices:
         """How many values `gather` writes for each column."""
         return np.full(len(which), padded(self.shape[0]))
+
+    def root_lengths(self, centre: Vector) -> Vector:
+        """For every column, at least the square root of its number of non-zeros once centred."""
+        return np.full(self.shape[1], math.sqrt(self.shape[0]))
 
     def centres(self, moments: Moments) -> Vector:
         """What to subtract from each column when an intercept can absorb it."""

@@ -33,9 +33,10 @@ class CodedDesign(Design):
         return padded(1 + elements // self.shape[0])
 
     def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
-        probe, step = self._probe(residuals), self._chunk(1 << 21)
-        out = np.empty((len(which), 5))
-        kept, height = self._codes.shape
+        probe, out, (kept, height) = self._probe(residuals), np.empty((len(which), 5)), self._codes.shape
+        step = self._chunk(1 << 21)
+        if kept == self.shape[1]:  # no codes need room, so each thread can take a few long turns
+            step = max(step, len(which) // (4 * threads) + 1)
 
         def scan(chunks: Iterator[slice]) -> None:
             tile = np.empty((4, len(probe.codes)))

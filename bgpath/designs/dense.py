@@ -12,10 +12,10 @@ from bgpath.designs import sketch
 from bgpath.designs.base import Moments, Scaling
 from bgpath.designs.coded import CodedDesign, Codes
 from bgpath.designs.columns import Columns
-from bgpath.designs.moments import describe
+from bgpath.designs.moments import describe, mask
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, grid
 from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
-from bgpath.runtime.simd import aligned, padded, prefetch
+from bgpath.runtime.simd import LINE, aligned, padded, prefetch
 from bgpath.runtime.threads import in_chunks, serial_blas
 
 Array = NDArray[Any]
@@ -51,12 +51,22 @@ def _read(X: Array, which: Indices, out: Matrix) -> None:
 @kernel
 def _survey(X: Array, which: Indices, weights: Vector, scratch: Matrix, records: Matrix, codes: Codes) -> None:
     """Fill in the records of some columns, and their codes if `codes` has rows."""
+    counted, weightless = 0, False
+    for i in range(len(weights)):
+        counted, weightless = i if weights[i] > 0 else counted, weightless or weights[i] == 0
+    half = min(len(weights) * X.strides[0] // 2, 1 << 16) if len(scratch) == 1 else 0
     for first in range(0, len(which), len(scratch)):
         block = which[first : first + len(scratch)]
         _read(X, block, scratch)
         for c in range(len(block)):
-            values, j = scratch[c, : len(weights)], first + c
+            values, j, ahead = scratch[c, : len(weights)], first + c, (block[c] + 1) * X.strides[1]
+            if weightless:
+                mask(values, weights, values[counted])
+            for byte in range(ahead, ahead + half, LINE):  # the next column arrives during this one's arithmetic
+                prefetch(X, byte)
             low, high, records[MEAN, j], records[SPREAD, j] = describe(values, weights, 0.0)
+            for byte in range(ahead + half, ahead + 2 * half, LINE):
+                prefetch(X, byte)
             if len(codes):
                 middle, step = grid(low, high)
                 records[MIDDLE, j], records[STEP, j] = middle, step

@@ -3,30 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
-
-import numpy as np
 
 from bgpath.runtime.jit import Vector, inlined, reduction, routine
-
-_LARGEST = 0x7FEFFFFFFFFFFFFF  # the bits of the largest float64
-
-
-@inlined
-def _ordered(bits: Any) -> Any:
-    """Turns a float's bits into an integer that sorts as the float does, and back again."""
-    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+from bgpath.runtime.simd import extremes
 
 
 @routine
-def _extremes(values: Vector, weights: Vector) -> tuple[Any, Any]:
-    """Among the values of positive weight. Minima of integers vectorise, where those of floats do not."""
-    low, high = _LARGEST, -_LARGEST
+def mask(values: Vector, weights: Vector, stand_in: float) -> None:
+    """Overwrite the values that have no weight, however wild, with one that has."""
     for i in range(len(values)):
-        key, counts = _ordered(np.float64(values[i]).view(np.int64)), weights[i] > 0
-        low = min(low, key if counts else _LARGEST)
-        high = max(high, key if counts else -_LARGEST)
-    return np.int64(_ordered(low)).view(np.float64), np.int64(_ordered(high)).view(np.float64)
+        values[i] = values[i] if weights[i] > 0 else stand_in
 
 
 @reduction
@@ -53,10 +39,13 @@ def _deviations(values: Vector, weights: Vector, mean: float, gain: float) -> tu
     return first, second
 
 
-@routine
+@inlined
 def describe(values: Vector, weights: Vector, zeros: float) -> tuple[float, float, float, float]:
-    """The lowest value, the highest, the mean and the spread. `zeros` is the weight of unlisted zeros."""
-    low, high = _extremes(values, weights)
+    """The lowest value, the highest, the mean and the spread. `zeros` is the weight of unlisted zeros.
+
+    Values of no weight must have been masked or left out.
+    """
+    low, high = extremes(values)
     if zeros > 0:
         low, high = min(low, 0.0), max(high, 0.0)
     mean = _weighted_sum(values, weights)

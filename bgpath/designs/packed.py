@@ -17,7 +17,7 @@ from bgpath.designs import sketch
 from bgpath.designs.base import Moments, Scaling
 from bgpath.designs.coded import CodedDesign, Codes
 from bgpath.designs.columns import Columns
-from bgpath.designs.moments import describe
+from bgpath.designs.moments import describe, mask
 from bgpath.designs.plink import ALLELES, MISSING, Plink
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP
 from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine
@@ -80,6 +80,7 @@ def _shares(packed: Bytes, planes: Matrix, out: Matrix) -> None:
 @kernel
 def _describe(tables: Matrix, shares: Matrix, out: Matrix) -> None:
     for j in range(len(tables)):
+        mask(tables[j], shares[j], tables[j, shares[j].argmax()])
         _, _, out[MEAN, j], out[SPREAD, j] = describe(tables[j], shares[j], 0.0)
 
 
@@ -119,7 +120,7 @@ class PackedDesign(CodedDesign):
 
     def _moments(self, shares: Matrix) -> Moments:
         out = np.empty((2, len(shares)))
-        _describe(self._tables, shares, out)
+        _describe(self._tables.copy(), shares, out)
         return Moments(out[MEAN], out[SPREAD])
 
     def moments(self, weights: Vector, threads: int) -> Moments:

@@ -37,10 +37,9 @@ class Probe(NamedTuple):
 
 @inlined
 def _nearest(value: float, middle: float, gain: float) -> tuple[Any, float]:
-    """A code and its error. Adding 1.5 * 2^52 rounds to an integer, and leaves that in the lowest bits."""
+    """A code and its error, kept apart so that they are never reordered."""
     exact = (value - middle) * gain
-    shifted = np.float64(exact + 6755399441055744.0)
-    return shifted.view(np.int64), float(exact - (shifted - 6755399441055744.0))
+    return np.int32(np.rint(exact)), exact - np.rint(exact)
 
 
 @reduction

@@ -34,12 +34,12 @@ def _survey(X: Compressed, first: int, weights: Vector, counted: int, scratch: M
         begin, size = X.start[first + c], X.start[first + c + 1] - X.start[first + c]
         listed, listed_weight = 0, 0.0
         for i in range(size):
-            weight = weights[X.rows[begin + i]]
-            scratch[0, i], scratch[1, i] = X.values[begin + i], weight
+            weight = weights[np.uint64(X.rows[np.uint64(begin + i)])]
+            scratch[0, np.uint64(listed)], scratch[1, np.uint64(listed)] = X.values[np.uint64(begin + i)], weight
             listed += weight > 0
             listed_weight += weight
         zeros = max(1 - listed_weight, 1e-300) if listed < counted else 0.0
-        _, _, out[c, 0], out[c, 1] = describe(scratch[0, :size], scratch[1, :size], zeros)
+        _, _, out[c, 0], out[c, 1] = describe(scratch[0, :listed], scratch[1, :listed], zeros)
 
 
 @kernel
@@ -118,6 +118,7 @@ class SparseDesign(Design):
     """Scans read X itself, with all their residuals in one pass."""
 
     has_row_numbers = True
+    scan_width = 8
 
     def __init__(self, X: Any, threads: int) -> None:
         self._matrix = X = _canonical(X)
@@ -164,6 +165,9 @@ class SparseDesign(Design):
         sizes = (start[which + 1] - start[which]).astype(np.int64)
         # From a quarter full, the vector loops beat indexing.
         return np.where((centre[which] != 0) | (4 * sizes >= height), height, sizes)
+
+    def root_lengths(self, centre: Vector) -> Vector:
+        return np.sqrt(np.where(centre == 0, np.diff(self._X.start), self.shape[0]))
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
         _gather(self._X, self.shape[0], which, scaling, out)

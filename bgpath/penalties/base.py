@@ -167,6 +167,10 @@ class Penalty(ABC):
         Pressure grows with `sizes` and in proportion to them. Columns not in `which` count as having size 0.
         """
 
+    def pressed(self, sizes: Vector, level: float, which: Indices | slice = EVERY) -> Indices:
+        """The places in `sizes` whose pressure is above `level`."""
+        return (self.pressure(sizes, which) > level).nonzero()[0]
+
     def lambda_max(self, sizes: Vector, which: Indices) -> float:
         """The least lambda at which zero is optimal, for these values of |gradient| / factor."""
         return float(self.pressure(sizes, which).max(initial=0))

@@ -8,6 +8,7 @@ Lengths must be whole cache lines, which `padded` and `aligned` arrange.
 from __future__ import annotations
 
 import math
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -103,8 +104,8 @@ def _multiply_add(builder: Any, total: Any, left: Any, right: Any) -> Any:
     # Widening, multiplying and adding neighbours is the pattern that becomes vpmaddwd or vpdpwssd.
     lanes = left.type.count
     wide = ir.VectorType(_INT, lanes)
-    product = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-    pairs = builder.add(*(_pick(builder, product, range(first, lanes, 2)) for first in (0, 1)))
+    terms = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    pairs = builder.add(*(_pick(builder, terms, range(first, lanes, 2)) for first in (0, 1)))
     return builder.add(total, pairs)
 
 
@@ -138,17 +139,17 @@ def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any,
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         lanes, real = _register_bits(context) // right.dtype.bitwidth, right.dtype in types.real_domain
         sum_type = ir.VectorType(context.get_data_type(right.dtype), lanes) if real else ir.VectorType(_INT, lanes // 2)
-        sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(result))]
-        sides = [
-            (_Lanes(context, builder, kind, values[at], lanes), cgutils.unpack_tuple(builder, values[at + 1]))
-            for kind, at in ((left, 0), (right, 2))
-        ]
-        stop = values[4]
-        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
-            lefts, rights = ([side.load(start, index) for start in starts] for side, starts in sides)
-            for total, (a, b) in zip(sums, ((a, b) for a in lefts for b in rights), strict=True):
-                builder.store(_multiply_add(builder, builder.load(total), a, b), total)
-        return context.make_tuple(builder, result, _totals(builder, [builder.load(total) for total in sums]))
+        sides = _Lanes(context, builder, left, values[0], lanes), _Lanes(context, builder, right, values[2], lanes)
+        firsts, seconds, stop = *(cgutils.unpack_tuple(builder, values[at]) for at in (1, 3)), values[4]
+        totals, rows = [], _register_bits(context) // 32 // len(seconds)  # sums may fill half of the registers
+        for some in (firsts[at : at + rows] for at in range(0, len(firsts), rows)):
+            sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(some) * len(seconds))]
+            with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
+                lefts, rights = [sides[0].load(at, index) for at in some], [sides[1].load(at, index) for at in seconds]
+                for total, (a, b) in zip(sums, product(lefts, rights), strict=True):
+                    builder.store(_multiply_add(builder, builder.load(total), a, b), total)
+            totals += _totals(builder, [builder.load(total) for total in sums])
+        return context.make_tuple(builder, result, totals)
 
     return result(left, _offsets(left_starts), right, _offsets(right_starts), types.int64), emit
 
@@ -189,6 +190,49 @@ def add_product(_: Any, target: Any, weights: Any, start: Any, source: Any, firs
         return context.get_dummy_value()
 
     return types.none(target, weights, types.int64, source, types.int64, types.float64, types.int64), emit
+
+
+@intrinsic
+def _extremes(_: Any, values: Any, length: Any) -> Any:
+    """Over whole pairs of lines. The auto-vectoriser will not touch minima of floats, for fear of NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, stop = _Lanes(context, builder, values, arguments[0], 16), arguments[1]
+        ends = {"<": math.inf, ">": -math.inf}
+        best = {test: cgutils.alloca_once_value(builder, source.type([end] * 16)) for test, end in ends.items()}
+
+        def better(test: str, new: Any, old: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(test, new, old), new, old)
+
+        def fold(test: str, vector: Any) -> Any:
+            while (lanes := vector.type.count) > 1:
+                vector = better(test, *(_pick(builder, vector, range(i, i + lanes // 2)) for i in (0, lanes // 2)))
+            return builder.extract_element(vector, _INT(0))
+
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(16)) as (index, _):
+            for test, slot in best.items():
+                builder.store(better(test, source.load(stop.type(0), index), builder.load(slot)), slot)
+        folded = [fold(test, builder.load(slot)) for test, slot in best.items()]
+        return context.make_tuple(builder, signature.return_type, folded)
+
+    return types.UniTuple(types.float64, 2)(values, types.int64), emit
+
+
+@inlined
+def extremes(values: Vector) -> tuple[float, float]:
+    """The lowest value and the highest, NaN aside."""
+    whole = len(values) & -16
+    low, high = _extremes(values, whole) if whole else (math.inf, -math.inf)
+    for value in values[whole:]:
+        low, high = value if value < low else low, value if value > high else high
+    return low, high
+
+
+@routine
+def largest(values: Vector) -> float:
+    """The largest size, or a tiny one that can still be divided by."""
+    low, high = extremes(values)
+    return max(-low, high, 1e-300)
 
 
 @intrinsic

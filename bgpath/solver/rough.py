@@ -6,7 +6,7 @@ about 1e-5, which only a Newton direction ever sees.
 
 from __future__ import annotations
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import types
@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 
 from bgpath.designs.columns import Columns
 from bgpath.runtime.crew import reader, run_part, share
-from bgpath.runtime.jit import Indices, Vector, address, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Vector, address, kernel, routine
 from bgpath.runtime.references import by_reference
-from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, padded
+from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, largest, padded
 from bgpath.solver.passes import Crew, parts_for
 
 LOAD, COMBINE, DOTS = range(3)
 _LANES = 16
-_MAGNITUDE = 0x7FFFFFFFFFFFFFFF
 
 
 @by_reference
@@ -45,14 +44,6 @@ _read = reader(_Job)
 UNUSED = Rough(np.empty((0, 0), np.int16), np.empty(0), np.empty(0, np.int64), np.empty(0), np.empty((0, 0), "f4"), 0)
 
 
-@reduction
-def _largest(values: Vector) -> float:
-    top: Any = 0
-    for i in range(len(values)):
-        top = max(top, np.float64(values[i]).view(np.int64) & _MAGNITUDE)  # as integers, to vectorise
-    return max(float(np.int64(top).view(np.float64)), 1e-300)
-
-
 @kernel
 def _task(job: int, part: int, parts: int) -> None:
     rough, columns, kind, size = _read(job)
@@ -62,10 +53,10 @@ def _task(job: int, part: int, parts: int) -> None:
     if kind == LOAD:
         for j in listed[first : min(stop, size)]:
             column, out = columns.values[columns.start[j] : columns.start[j + 1]], codes[j]
-            step[j] = _largest(column) / 32767
+            step[j] = largest(column) / 32767
             gain = 1 / step[j]
             for i in range(len(column)):
-                out[i] = np.float64(column[i] * gain + 6755399441055744.0).view(np.int64)  # rounds, as in the sketch
+                out[i] = np.int32(np.rint(column[i] * gain))
             fill(out[len(column) :], 0)
         return
     if kind == COMBINE:
@@ -113,7 +104,7 @@ def combine(crew: Crew, rough: Rough, columns: Columns, size: int, scales: Vecto
     values = rough.values[: padded(size, 4)]
     for at in range(len(values)):
         values[at] = scales[rough.listed[at]] * rough.step[rough.listed[at]] if at < size else 0.0
-    unit = _largest(values)  # brings them within float32's range
+    unit = largest(values)  # brings them within float32's range
     for at in range(size):
         values[at] /= unit
     fill(out, 0.0)
@@ -125,7 +116,7 @@ def combine(crew: Crew, rough: Rough, columns: Columns, size: int, scales: Vecto
 @routine
 def dots(crew: Crew, rough: Rough, columns: Columns, size: int, vector: Vector, out: Vector) -> None:
     """Set `out`, by variable, to each listed column times `vector`."""
-    unit = _largest(vector)
+    unit = largest(vector)
     for i in range(len(vector)):
         rough.rows[0, i] = vector[i] / unit
     _run(crew, rough, columns, DOTS, size)

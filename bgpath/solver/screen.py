@@ -1,9 +1,8 @@
 """Safe, lazy bounds on the gradient of every column.
 
-A column is zero wherever its gradient is below lambda A, by the KKT conditions. The screen remembers each
-column's product with the residual of its latest scan, its epoch. A later residual is c times that one plus a
-remainder e, so the product has become c times what it was, give or take |column| |e|. Only columns that this
-leaves in doubt are scanned again, and only those that the scan leaves in doubt are multiplied exactly.
+A column is zero wherever its gradient is below lambda A, by the KKT conditions. Each tier of bounds is used only
+where the one before leaves doubt: what is remembered of the column; a scan with a few of the run's residuals, between
+which the path is nearly straight; a scan with them all; and exact products.
 
 Residuals here are always divided by their lambda.
 """
@@ -12,104 +11,58 @@ from __future__ import annotations
 
 import math
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK
+from bgpath.designs.base import HIGHEST, LOWEST
 from bgpath.penalties.base import EVERY, Penalty
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
-from bgpath.runtime.simd import dot_tile
+from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.solver.brackets import Brackets, age, extrapolate, learn
 from bgpath.solver.problem import Problem
 
-# What is known of each epoch, against the residuals now being checked.
-GROWTH, REMAINDER, LAST_GROWTH, PREVIOUS_GROWTH = range(4)
-_HUGE = 1e200
-
-
-class Knowledge(NamedTuple):
-    """By column. Products are scaled by `Problem.gain`, ready for the penalty."""
-
-    epoch: Indices
-    product: Vector  # with the epoch's residual
-    previous: Vector  # with the residual before that one
-    slack: Vector  # the most that `product` is off by
-    norm: Vector
-    size: Vector  # at least the size of the product with every residual now being checked
-
-
-@kernel
-def _age(known: Knowledge, epochs: Matrix, residuals: Matrix, drift: Matrix) -> None:
-    """Bound every column's `size` without reading it."""
-    height = residuals.shape[1]
-    for e in range(len(drift)):
-        square = dot_tile(epochs, (e * height,), epochs, (e * height,), height)[0]
-        for k in range(len(residuals)):
-            overlap = dot_tile(residuals, (k * height,), epochs, (e * height,), height)[0]
-            whole = dot_tile(residuals, (k * height,), residuals, (k * height,), height)[0]
-            growth = overlap / square if square > 0 else 0.0
-            remainder = math.sqrt(abs(whole - growth * overlap) + 1e-12 * whole)  # the last term is for rounding
-            drift[e, GROWTH] = max(drift[e, GROWTH], abs(growth))
-            drift[e, REMAINDER] = max(drift[e, REMAINDER], remainder)
-            drift[e, PREVIOUS_GROWTH], drift[e, LAST_GROWTH] = drift[e, LAST_GROWTH], growth
-    for j in range(len(known.size)):
-        epoch = np.uint64(known.epoch[j])
-        reach = abs(known.product[j]) + known.slack[j]
-        size = drift[epoch, GROWTH] * reach + drift[epoch, REMAINDER] * known.norm[j]
-        known.size[j] = size if size < _HUGE else _HUGE if known.norm[j] > 0 else 0.0  # NaN too must leave doubt
-
-
-@kernel
-def _learn(known: Knowledge, which: Indices, scan: Matrix, gain: Vector, epoch: int) -> None:
-    for at in range(len(which)):
-        j = np.uint64(which[at])
-        known.epoch[j], known.slack[j] = epoch, scan[at, SLACK] * gain[j]
-        known.product[j], known.previous[j] = scan[at, LAST] * gain[j], scan[at, PREVIOUS] * gain[j]
-        size = (max(scan[at, HIGHEST], -scan[at, LOWEST]) + scan[at, SLACK]) * gain[j]
-        known.size[j] = size if size < _HUGE else _HUGE if gain[j] > 0 else 0.0
-
-
-@kernel
-def _forecast(known: Knowledge, drift: Matrix, epoch: int, last: float, previous: float, out: Vector) -> None:
-    for j in range(len(out)):
-        e = np.uint64(known.epoch[j])
-        fresh = last * known.product[j] + previous * known.previous[j]
-        stale = (last * drift[e, LAST_GROWTH] + previous * drift[e, PREVIOUS_GROWTH]) * known.product[j]
-        out[j] = fresh if known.epoch[j] == epoch else stale
+_SECOND_SCAN = 1 << 22  # the products that calling for one more scan costs as much as
 
 
 class _ClassScreen:
     """The screen for one coefficient vector."""
 
-    def __init__(self, problem: Problem, norm: Vector, size: Vector, residual: Vector) -> None:
+    def __init__(self, problem: Problem, norm: Vector, root: Vector, size: Vector, residual: Vector) -> None:
         self._problem, d = problem, len(norm)
-        self._known = Knowledge(np.zeros(d, np.int64), np.empty(d), np.empty(d), np.empty(d), norm, size)
-        self._epochs = np.empty((0, len(residual)))
-        self._drift = np.zeros((1, 4))
-        self._scan(np.arange(d), np.array([residual, residual]))
+        self._known = Brackets(problem.gain, norm, root, size, *np.empty((3, d)), *np.empty((2, len(residual))))
+        self._knots = problem.design.scan_width
+        self._scan(np.arange(d), np.array([residual, residual]), np.arange(2))
 
-    def _scan(self, columns: Indices, residuals: Matrix) -> None:
-        problem = self._problem
-        scan = problem.design.scan(columns, problem.scaling.centre, residuals, problem.threads)
-        _learn(self._known, columns, scan, problem.gain, len(self._epochs))
+    def _scan(self, columns: Indices, residuals: Matrix, knots: Indices) -> None:
+        problem, errors = self._problem, np.empty(len(columns) * self._problem.bounded)
+        scan = problem.design.scan(columns, problem.scaling.centre, residuals[knots], problem.threads)
+        learn(self._known, columns, scan, residuals, knots, errors)
         if problem.bounded:
-            reach = problem.inward(scan[:, HIGHEST] + scan[:, SLACK], scan[:, LOWEST] - scan[:, SLACK], columns)
-            self._known.size[columns] = reach * problem.gain[columns]
-        self._epochs = np.concatenate((self._epochs, residuals[-1:]))
+            highest, lowest = (scan[:, side] * problem.gain[columns] for side in (HIGHEST, LOWEST))
+            self._known.size[columns] = problem.inward(highest + errors, lowest - errors, columns)
+
+    def _doubted(self, penalty: Penalty, among: Indices) -> Indices:
+        if 4 * len(among) > len(self._known.size):
+            return penalty.pressed(self._known.size, 1.0)
+        return among[penalty.pressed(self._known.size[among], 1.0, among)]
 
     def doubts(self, residuals: Matrix, penalty: Penalty) -> Indices:
-        self._drift = np.zeros((len(self._epochs) + 1, 4))
-        _age(self._known, self._epochs, residuals, self._drift[:-1])
-        columns = (penalty.pressure(self._known.size) > 1).nonzero()[0]
-        self._scan(columns, residuals)
-        return columns[penalty.pressure(self._known.size[columns], columns) > 1]
+        age(self._known, residuals)
+        design, count = self._problem.design, len(residuals)
+        columns = penalty.pressed(self._known.size, 1.0)
+        saving = len(columns) * (min(design.shape[0], 1000) + 100) * (count - self._knots)
+        if saving > _SECOND_SCAN and design.scan_cost == 1:
+            self._scan(columns, residuals, np.arange(self._knots) * (count - 1) // (self._knots - 1))
+            scanned, columns = len(columns), self._doubted(penalty, columns)
+            # The more the path bends, the more knots it needs.
+            change = int(3 * len(columns) > scanned) - int(12 * len(columns) < scanned)
+            self._knots = max(self._knots + change * design.scan_width, design.scan_width)
+        self._scan(columns, residuals, np.arange(count))
+        return self._doubted(penalty, columns)
 
-    def forecast(self, last: float, previous: float, penalty: Penalty) -> Vector:
-        out = np.empty(len(self._known.size))
-        _forecast(self._known, self._drift, len(self._epochs) - 1, last, previous, out)
-        return penalty.pressure(
-            self._problem.inward(out, out, EVERY) if self._problem.bounded else np.abs(out, out=out)
-        )
+    def forecast(self, last: float, previous: float) -> Vector:
+        out, bounded = np.empty(len(self._known.size)), self._problem.bounded
+        extrapolate(self._known, last, previous, bounded, out)
+        return self._problem.inward(out, out, EVERY) if bounded else out
 
 
 class Screen:
@@ -125,8 +78,9 @@ class Screen:
         norm *= math.sqrt(n)
         # By class and column: upper bounds on |gradient| / (lambda * factor), for the residuals last checked.
         self.sizes = np.empty((problem.n_classes, d))
+        root = problem.design.root_lengths(problem.scaling.centre)
         parts = zip(self.sizes, residual.reshape(problem.n_classes, -1), strict=True)
-        self._classes = [_ClassScreen(problem, norm, size, part) for size, part in parts]
+        self._classes = [_ClassScreen(problem, norm, root, size, part) for size, part in parts]
 
     def _part(self, residuals: Matrix, k: int) -> Matrix:
         return np.ascontiguousarray(residuals.reshape(len(residuals), len(self._classes), -1)[:, k])
@@ -156,5 +110,5 @@ class Screen:
     def forecast(self, last: float, previous: float, states: Matrix) -> Vector:
         """Every variable's estimated pressure for a combination of the last two residuals checked. Not a bound."""
         pairs = zip(self._classes, self.problem.focused(states), strict=True)
-        pressures = [screen.forecast(last, previous, penalty) for screen, penalty in pairs]
+        pressures = [penalty.pressure(screen.forecast(last, previous)) for screen, penalty in pairs]
         return pressures[0] if len(pressures) == 1 else np.concatenate(pressures)
