@@ -39,7 +39,7 @@ class CodedDesign(Design):
             step = max(step, len(which) // (4 * threads) + 1)
 
         def scan(chunks: Iterator[slice]) -> None:
-            tile = np.empty((4, len(probe.codes)))
+            tile = sketch.scratch_for(probe)
             codes = aligned((min(step, self.shape[1] - kept), height), np.int8, zero=False)
             for chunk in chunks:
                 part, rows = which[chunk], out[chunk]

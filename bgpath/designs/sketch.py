@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bgpath.designs.base import report
+from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK
 from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
-from bgpath.runtime.simd import LINE, aligned, dot_tile, padded, prefetch, put_four
+from bgpath.runtime.simd import aligned, dot_tile, largest, padded, put_four, total
 
 # A column's record: x = MIDDLE + STEP * (codes + errors), and ERROR is the Euclidean norm of the errors.
 MEAN, SPREAD, MIDDLE, STEP, ERROR = range(5)
@@ -22,15 +22,16 @@ MEAN, SPREAD, MIDDLE, STEP, ERROR = range(5)
 CODE_MULTIPLE = 32  # codes are padded to whole vector registers
 _LARGEST_RESIDUAL, _SPAN = 8191, 2048  # 127 * 8191 * 2048 stays within int32
 _AHEAD = 4096  # bytes of codes to prefetch
+_BLOCK = 64  # columns
 
 
 class Probe(NamedTuple):
     """Residuals rounded to int16: r = unit * codes + errors."""
 
-    codes: NDArray[np.int16]  # padded to a multiple of four residuals
-    unit: float
+    codes: NDArray[np.int16]  # padded to a multiple of two residuals
     code_sums: Vector  # of unit * codes
     sums: Vector  # of r
+    unit: float
     norm: float  # the largest Euclidean norm of unit * codes
     error: float  # that of the errors, times sqrt(n) to turn a column's spread into its norm
 
@@ -64,15 +65,54 @@ def grid(low: float, high: float) -> tuple[float, float]:
     return middle, max(high - middle, middle - low) / 127
 
 
+@kernel
+def _round_residuals(residuals: Matrix, n: int, codes: NDArray[np.int16], sums: Matrix) -> tuple[float, float, float]:
+    unit = norm = error = 0.0
+    for residual in residuals:
+        unit = max(unit, largest(residual) / _LARGEST_RESIDUAL)
+    for k in range(len(residuals)):
+        own, code_sum, squares = codes[k], 0, 0
+        error = max(error, _round(residuals[k, :n], 0.0, 1 / unit, own))
+        for i in range(n):
+            code_sum, squares = code_sum + own[i], squares + own[i] * own[i]
+        sums[0, k], sums[1, k], norm = unit * code_sum, total(residuals[k, :n]), max(norm, math.sqrt(squares))
+    return unit, unit * norm, unit * (error + 1e-9) * math.sqrt(n)
+
+
 def probe(residuals: Matrix, n: int) -> Probe:
-    residuals = residuals[:, :n]
-    unit = float(np.abs(residuals).max()) / _LARGEST_RESIDUAL or 1.0
-    exact = residuals / unit
-    rounded = np.rint(exact)
-    codes = aligned((padded(len(residuals), 4), padded(n, CODE_MULTIPLE)), np.int16)
-    codes[: len(residuals), :n] = rounded
-    norm, error = (unit * math.sqrt(np.einsum("ij,ij->i", a, a).max()) for a in (rounded, exact - rounded))
-    return Probe(codes, unit, unit * rounded.sum(axis=1), residuals.sum(axis=1), norm, error * math.sqrt(n))
+    codes = aligned((padded(len(residuals), 2), padded(n, CODE_MULTIPLE)), np.int16)
+    sums = np.empty((2, len(residuals)))
+    return Probe(codes, sums[0], sums[1], *_round_residuals(residuals, n, codes, sums))
+
+
+@routine
+def _multiply(codes: NDArray[np.int8], places: Indices, size: int, probe: NDArray[np.int16], sums: Matrix) -> None:
+    """Set `sums[k, i]` to residual k times the codes in row `places[i]`, for the first `size` places."""
+    height, last = codes.shape[1], np.uint64(len(places) - 1)
+    lead = np.uint64(4 * (1 + _AHEAD // (4 * height)))
+    for at in range(np.uint64(0), np.uint64(size), np.uint64(4)):
+        a, b, c, d = _four_rows(places, at, last, height)
+        e, f, g, h = _four_rows(places, at + lead, last, height)
+        for first in range(0, height, _SPAN):
+            starts, span = (a + first, b + first, c + first, d + first), min(_SPAN, height - first)
+            for k in range(np.uint64(0), np.uint64(len(probe)), np.uint64(2)):
+                rows, ahead = (np.int64(k) * height + first, np.int64(k) * height + height + first), (e + first, f + first, g + first, h + first)
+                if k == 0:
+                    tile = dot_tile(probe, rows, codes, starts, span, ahead)
+                else:
+                    tile = dot_tile(probe, rows, codes, starts, span)
+                put_four(sums[k, at:], tile[:4], first > 0)
+                put_four(sums[k + np.uint64(1), at:], tile[4:], first > 0)
+
+
+@inlined
+def _four_rows(places: Indices, at: Any, last: Any, height: int) -> tuple[int, int, int, int]:
+    b, c, d = min(at + np.uint64(1), last), min(at + np.uint64(2), last), min(at + np.uint64(3), last)
+    return places[min(at, last)] * height, places[b] * height, places[c] * height, places[d] * height
+
+
+def scratch_for(probe: Probe) -> Matrix:
+    return aligned((5 + len(probe.codes), _BLOCK))
 
 
 @kernel
@@ -83,33 +123,28 @@ def scan(
     records: Matrix,
     centre: Vector,
     probe: Probe,
-    tile: Matrix,
+    scratch: Matrix,
     out: Matrix,
 ) -> None:
-    """`Design.scan` for columns `which`, whose codes are rows `places`. `tile` is scratch for four columns."""
-    height, count, last = codes.shape[1], len(probe.sums), len(which) - 1
-    lead = 4 * (1 + _AHEAD // (4 * height))
-    for at in range(0, len(which), 4):
-        a, b = places[at] * height, places[min(at + 1, last)] * height
-        c, d = places[min(at + 2, last)] * height, places[min(at + 3, last)] * height
-        for ahead in range(at + lead, min(at + lead + 4, len(which))):
-            for byte in range(0, min(height, _AHEAD), LINE):
-                prefetch(codes, places[ahead] * height + byte)
-        for first in range(0, height, _SPAN):
-            starts, span = (a + first, b + first, c + first, d + first), min(_SPAN, height - first)
-            for k in range(0, count, 4):
-                r = k * height + first
-                sums = dot_tile(codes, starts, probe.codes, (r, r + height, r + 2 * height, r + 3 * height), span)
-                put_four(tile[0, k:], sums[0:4], first > 0)
-                put_four(tile[1, k:], sums[4:8], first > 0)
-                put_four(tile[2, k:], sums[8:12], first > 0)
-                put_four(tile[3, k:], sums[12:16], first > 0)
-        for i in range(min(4, len(which) - at)):
-            j, estimates = which[at + i], tile[i, :count]
+    """`Design.scan` for columns `which`, whose codes are rows `places`."""
+    highest, lowest, unit, bias, shift, sums = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5:]
+    for first in range(0, len(which), _BLOCK):
+        block, rows = which[first : first + _BLOCK], out[first:]
+        _multiply(codes, places[first:], len(block), probe.codes, sums)
+        for i in range(len(block)):
+            j = np.uint64(block[i])
             mean, step = records[MEAN, j], records[STEP, j]
-            for k in range(count):
-                shift = (records[MIDDLE, j] - mean) * probe.code_sums[k] + (mean - centre[j]) * probe.sums[k]
-                estimates[k] = step * probe.unit * estimates[k] + shift
+            unit[i], bias[i], shift[i] = step * probe.unit, records[MIDDLE, j] - mean, mean - centre[j]
+            highest[i], lowest[i] = -math.inf, math.inf
             # The constant covers float64's own rounding.
-            slack = step * (records[ERROR, j] + 1e-9) * probe.norm + records[SPREAD, j] * probe.error
-            report(estimates, slack, out[at + i])
+            rows[i, SLACK] = step * (records[ERROR, j] + 1e-9) * probe.norm + records[SPREAD, j] * probe.error
+        for k in range(len(probe.sums)):
+            row, code_sum, true_sum = sums[k], probe.code_sums[k], probe.sums[k]
+            for i in range(len(block)):
+                row[i] = unit[i] * row[i] + (bias[i] * code_sum + shift[i] * true_sum)
+            for i in range(len(block)):
+                highest[i] = highest[i] if highest[i] > row[i] else row[i]
+                lowest[i] = lowest[i] if lowest[i] < row[i] else row[i]
+        last, previous = sums[len(probe.sums) - 1], sums[len(probe.sums) - 2]
+        for i in range(len(block)):
+            rows[i, HIGHEST], rows[i, LOWEST], rows[i, LAST], rows[i, PREVIOUS] = highest[i], lowest[i], last[i], previous[i]

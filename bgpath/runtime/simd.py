@@ -84,8 +84,18 @@ class _Lanes:
     def load(self, start: Any, index: Any) -> Any:
         return self.builder.load(self._pointer(start, index), align=1)
 
+    def prefetch(self, starts: Any, index: Any) -> None:
+        for start in starts:
+            _prefetch(self.builder, self._pointer(start, index))
+
     def store(self, vector: Any, start: Any, index: Any) -> None:
         self.builder.store(vector, self._pointer(start, index), align=1)
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [builder.bitcast(pointer, cgutils.voidptr_t), _INT(0), _INT(2), _INT(1)])  # to read, into L2
 
 
 def _register_bits(context: Any) -> int:
@@ -112,15 +122,16 @@ def _multiply_add(builder: Any, total: Any, left: Any, right: Any) -> Any:
 def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
     """Each vector's sum as a float64. Vectors are folded in pairs, so that every addition fills a register."""
     lanes, count = vectors[0].type.count, len(vectors)
-    exact = vectors[0].type.element == _INT
-    for _ in range(lanes.bit_length() - 1):
-        masks = [ir.Constant(ir.VectorType(_INT, lanes), list(range(i, 2 * lanes, 2))) for i in (0, 1)]
+    exact, doubles = vectors[0].type.element == _INT, ir.VectorType(ir.DoubleType(), lanes)
+    for bit in (1 << level for level in range(lanes.bit_length() - 1)):
+        picks = ([(i ^ flip) + lanes * bool(i & bit) for i in range(lanes)] for flip in (0, bit))
+        masks = [ir.Constant(ir.VectorType(_INT, lanes), pick) for pick in picks]
         pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
         add = builder.add if exact else builder.fadd
         vectors = [add(*(builder.shuffle_vector(a, b, mask) for mask in masks)) for a, b in pairs]
-    sums = [builder.extract_element(vectors[i // lanes], _INT(i % lanes)) for i in range(count)]
     widen = builder.sitofp if exact else builder.fpext
-    return [total if total.type == ir.DoubleType() else widen(total, ir.DoubleType()) for total in sums]
+    vectors = [vector if vector.type == doubles else widen(vector, doubles) for vector in vectors]
+    return [builder.extract_element(vectors[i // lanes], _INT(i % lanes)) for i in range(count)]
 
 
 def _offsets(starts: Any) -> Any:
@@ -128,30 +139,34 @@ def _offsets(starts: Any) -> Any:
 
 
 @intrinsic
-def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any, length: Any) -> Any:
+def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any, length: Any, ahead: Any = None) -> Any:
     """Every dot product of some stretches of `left` with some of `right`, as a tuple, `right` varying fastest.
 
     They hold float64, or int16 and float32, or int8 and int16 if the caller keeps the sums within int32. The number of
-    products is a power of two.
+    products is a power of two. Meanwhile the stretches of `right` that start at `ahead`, if any, are prefetched.
     """
     result = types.UniTuple(types.float64, len(left_starts) * len(right_starts))
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        lanes, real = _register_bits(context) // right.dtype.bitwidth, right.dtype in types.real_domain
-        sum_type = ir.VectorType(context.get_data_type(right.dtype), lanes) if real else ir.VectorType(_INT, lanes // 2)
+        wider = max(left.dtype, right.dtype, key=lambda dtype: dtype.bitwidth)
+        lanes, real = _register_bits(context) // wider.bitwidth, wider in types.real_domain
+        sum_type = ir.VectorType(context.get_data_type(wider), lanes) if real else ir.VectorType(_INT, lanes // 2)
         sides = _Lanes(context, builder, left, values[0], lanes), _Lanes(context, builder, right, values[2], lanes)
         firsts, seconds, stop = *(cgutils.unpack_tuple(builder, values[at]) for at in (1, 3)), values[4]
+        coming = cgutils.unpack_tuple(builder, values[5]) if isinstance(ahead, types.BaseTuple) else ()
         totals, rows = [], _register_bits(context) // 32 // len(seconds)  # sums may fill half of the registers
         for some in (firsts[at : at + rows] for at in range(0, len(firsts), rows)):
             sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(some) * len(seconds))]
             with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
                 lefts, rights = [sides[0].load(at, index) for at in some], [sides[1].load(at, index) for at in seconds]
+                if coming and not totals:
+                    sides[1].prefetch(coming, index)
                 for total, (a, b) in zip(sums, product(lefts, rights), strict=True):
                     builder.store(_multiply_add(builder, builder.load(total), a, b), total)
             totals += _totals(builder, [builder.load(total) for total in sums])
         return context.make_tuple(builder, result, totals)
 
-    return result(left, _offsets(left_starts), right, _offsets(right_starts), types.int64), emit
+    return result(left, _offsets(left_starts), right, _offsets(right_starts), types.int64, ahead or types.none), emit
 
 
 @intrinsic
@@ -241,10 +256,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        pointer = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [values[1]])
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [pointer, _INT(0), _INT(2), _INT(1)])  # for reading, into L2, as data
+        _prefetch(builder, builder.gep(builder.bitcast(data, cgutils.voidptr_t), [values[1]]))
         return context.get_dummy_value()
 
     return types.none(array, types.int64), emit
