@@ -30,11 +30,13 @@ def companions(bed: FileName) -> tuple[Path, Path]:
 def _fields(file: Path) -> NDArray[Any]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of blank lines
-            fields = np.loadtxt(file, object, comments=None, ndmin=2, encoding="utf-8-sig")
+            fields = np.loadtxt(file, object, comments=None, quotechar='"', ndmin=2, encoding="utf-8-sig")
     except ValueError as error:
         raise InputError(f"{file} cannot be read: {str(error).partition('; use')[0]}") from None
     if not len(fields) or fields.shape[1] < 6:
         raise InputError(f"{file} must have one or more lines of six fields, separated by spaces or tabs")
+    if fields[0, 1].upper() == "IID":  # counted as a sample, it would shift every ID, and the .bed's size may not tell
+        raise InputError(f"{file} starts with a line of column names; delete that line")
     return fields
 
 

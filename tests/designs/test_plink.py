@@ -58,6 +58,7 @@ def test_a_missing_call_is_located(bed):
         (".bed", lambda data: b"", "not a PLINK"),
         (".bed", lambda data: data[:2] + b"\0" + data[3:], "variant by variant"),
         (".fam", lambda data: data + b"a b\n", "number of columns changed"),
+        (".fam", lambda data: b"FID IID PAT MAT SEX PHENO\n" + data, "line of column names"),
         (".bim", lambda data: b"", "six fields"),
     ],
 )
@@ -66,3 +67,12 @@ def test_a_damaged_set_is_refused(bed, suffix, damage, cause):
     bed.with_suffix(suffix).write_bytes(damage(bed.with_suffix(suffix).read_bytes()))
     with pytest.raises(bg.InputError, match=cause):
         bg.Plink(bed)
+
+
+def test_quotes_as_r_writes_them_are_no_part_of_a_name(bed):
+    write_plink(bed, 15, 10)
+    plain = bg.Plink(bed)
+    for file in (bed.with_suffix(".fam"), bed.with_suffix(".bim")):
+        file.write_text("".join('"' + '" "'.join(line.split()) + '"\n' for line in file.read_text().splitlines()))
+    quoted = bg.Plink(bed)
+    assert (quoted.sample_ids, quoted.feature_names) == (plain.sample_ids, plain.feature_names)
