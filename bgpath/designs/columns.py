@@ -10,7 +10,7 @@ from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, ker
 from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_product, add_scaled, dot_tile, put_four
 
-_SPAN = 1024  # rows
+_SPAN = 512  # rows
 
 
 @by_reference
@@ -100,9 +100,9 @@ def _four_full(columns: Columns, which: Indices, at: int) -> bool:
 
 
 @inlined
-def _four_starts(columns: Columns, which: Indices, at: int) -> tuple[int, int, int, int]:
+def _four_starts(columns: Columns, which: Indices, at: int, row: int) -> tuple[int, int, int, int]:
     start = columns.start
-    return start[which[at]], start[which[at + 1]], start[which[at + 2]], start[which[at + 3]]
+    return start[which[at]] + row, start[which[at + 1]] + row, start[which[at + 2]] + row, start[which[at + 3]] + row
 
 
 @routine
@@ -113,7 +113,7 @@ def combine(columns: Columns, which: Indices, scales: Vector, vector: Vector) ->
         if _four_full(columns, which, at):
             four = scales[which[at]], scales[which[at + 1]], scales[which[at + 2]], scales[which[at + 3]]
             row = columns.first_row[which[at]]
-            add_scaled(vector, row, columns.values, _four_starts(columns, which, at), four, columns.height)
+            add_scaled(vector, row, columns.values, _four_starts(columns, which, at, 0), four, columns.height)
             at += 4
         else:
             add(columns, which[at], scales[which[at]], vector)
@@ -127,7 +127,7 @@ def dots(columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
     while at < len(which):
         if _four_full(columns, which, at):
             row = columns.first_row[which[at]]
-            four = dot_tile(columns.values, _four_starts(columns, which, at), vector, (row,), columns.height)
+            four = dot_tile(columns.values, _four_starts(columns, which, at, 0), vector, (row,), columns.height)
             out[which[at]], out[which[at + 1]], out[which[at + 2]], out[which[at + 3]] = four
             at += 4
         else:
@@ -150,14 +150,17 @@ def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first:
                     out[k, first + at] = dot(columns, which[at], vectors[k])
                 at += 1
                 continue
-            (e, f, g, h), row = _four_starts(columns, which, at), columns.first_row[which[at]] + top
-            for k in range(0, count, 4):
-                a, b, c = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)  # the last may repeat
-                offsets = k * stride + row, a * stride + row, b * stride + row, c * stride + row
-                tile = dot_tile(vectors, offsets, columns.values, (e + top, f + top, g + top, h + top), span)
-                for i, four in enumerate((tile[0:4], tile[4:8], tile[8:12], tile[12:16])):
-                    if k + i < count:
-                        put_four(out[k + i, first + at :], four, top > 0)
+            starts, row = _four_starts(columns, which, at, top), columns.first_row[which[at]] + top
+            for k in range(0, count, 2):
+                offsets = k * stride + row, min(k + 1, count - 1) * stride + row  # the last may repeat
+                if k == 0 and at + 8 <= len(which):
+                    ahead = _four_starts(columns, which, at + 4, top)
+                    tile = dot_tile(vectors, offsets, columns.values, starts, span, ahead)
+                else:
+                    tile = dot_tile(vectors, offsets, columns.values, starts, span)
+                put_four(out[k, first + at :], tile[:4], top > 0)
+                if k + 1 < count:
+                    put_four(out[k + 1, first + at :], tile[4:], top > 0)
             at += 4
 
 

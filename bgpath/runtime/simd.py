@@ -150,28 +150,30 @@ def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any,
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         wider = max(left.dtype, right.dtype, key=lambda dtype: dtype.bitwidth)
         lanes, real = _register_bits(context) // wider.bitwidth, wider in types.real_domain
+        if len(result) <= 4 and wider == types.float64:  # so few sums would wait on their own additions
+            lanes = LINE // 8
         sum_type = ir.VectorType(context.get_data_type(wider), lanes) if real else ir.VectorType(_INT, lanes // 2)
         sides = _Lanes(context, builder, left, values[0], lanes), _Lanes(context, builder, right, values[2], lanes)
         firsts, seconds, stop = *(cgutils.unpack_tuple(builder, values[at]) for at in (1, 3)), values[4]
         coming = cgutils.unpack_tuple(builder, values[5]) if isinstance(ahead, types.BaseTuple) else ()
-        totals, rows = [], _register_bits(context) // 32 // len(seconds)  # sums may fill half of the registers
-        for some in (firsts[at : at + rows] for at in range(0, len(firsts), rows)):
-            sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(some) * len(seconds))]
-            with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
-                lefts, rights = [sides[0].load(at, index) for at in some], [sides[1].load(at, index) for at in seconds]
-                if coming and not totals:
-                    sides[1].prefetch(coming, index)
-                for total, (a, b) in zip(sums, product(lefts, rights), strict=True):
-                    builder.store(_multiply_add(builder, builder.load(total), a, b), total)
-            totals += _totals(builder, [builder.load(total) for total in sums])
-        return context.make_tuple(builder, result, totals)
+        sums = [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(len(result))]
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
+            lefts, rights = [sides[0].load(at, index) for at in firsts], [sides[1].load(at, index) for at in seconds]
+            sides[1].prefetch(coming, index)
+            for total, (a, b) in zip(sums, product(lefts, rights), strict=True):
+                builder.store(_multiply_add(builder, builder.load(total), a, b), total)
+        return context.make_tuple(builder, result, _totals(builder, [builder.load(total) for total in sums]))
 
     return result(left, _offsets(left_starts), right, _offsets(right_starts), types.int64, ahead or types.none), emit
 
 
 @intrinsic
 def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales: Any, length: Any) -> Any:
-    """Add some stretches of `source`, each times its scale, to one stretch of `target`, in its precision."""
+    """Add some stretches of `source`, each times its scale, to a stretch of `target`, in its precision.
+
+    `start` may be a tuple of stretches, each of which then takes its own run of `scales`.
+    """
+    several = isinstance(start, types.BaseTuple)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         lanes = _register_bits(context) // target.dtype.bitwidth
@@ -179,16 +181,18 @@ def add_scaled(_: Any, target: Any, start: Any, source: Any, starts: Any, scales
         terms = _Lanes(context, builder, source, values[2], lanes)
         firsts = cgutils.unpack_tuple(builder, values[3])
         factors = [out.repeat(scale) for scale in cgutils.unpack_tuple(builder, values[4])]
-        stop = values[5]
+        places, stop = cgutils.unpack_tuple(builder, values[1]) if several else values[1:2], values[5]
         with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
-            total = out.load(values[1], index)
-            for first, factor in zip(firsts, factors, strict=True):
-                total = _multiply_add(builder, total, terms.load(first, index), factor)
-            out.store(total, values[1], index)
+            totals = [out.load(place, index) for place in places]
+            for at, first in enumerate(firsts):
+                term, own = terms.load(first, index), factors[at :: len(firsts)]
+                totals = [_multiply_add(builder, total, term, scale) for total, scale in zip(totals, own, strict=True)]
+            for total, place in zip(totals, places, strict=True):
+                out.store(total, place, index)
         return context.get_dummy_value()
 
-    weights = types.UniTuple(target.dtype, len(scales))
-    return types.none(target, types.int64, source, _offsets(starts), weights, types.int64), emit
+    weights, place = types.UniTuple(target.dtype, len(scales)), _offsets(start) if several else types.int64
+    return types.none(target, place, source, _offsets(starts), weights, types.int64), emit
 
 
 @intrinsic

@@ -32,17 +32,29 @@ def _too_far(change: Vector, weights: Vector) -> bool:
 
 
 @routine
+def _noise(point: Point) -> float:
+    """What rounding alone can make of the gradient of a column of norm 1."""
+    return 1e-14 * math.sqrt(dot_tile(point.dual, (0,), point.dual, (0,), len(point.dual))[0])
+
+
+@routine
 def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor) -> float:
     """Set `dual`, and the unpenalised variables of `base`. Returns v'Hv, or infinity if v is too long."""
     copy(point.residual, point.dual)
     copy(point.coef[: sub.n_free], step.base)
     count = add_free_members(sub, face, point.coef, 0)
     members, shift, length = face.members[:count], step.spare[0], 0.0
-    if not sub.loss.quadratic or free.size[0] == 0:
-        restart(free, point.curvature)
-    align(sub, point, step, face, Heading(members, members[:0], 0.0, True), free)
-    for _ in range(min(count, 2)):  # the second pass removes what rounding left of the first
+    for turn in range(min(2 * count, 2)):  # the second removes what rounding left of the first
         dots(sub.crew, sub.columns, members, point.dual, point.gradient)
+        noise, level = _noise(point) / 4, True
+        for j in members:
+            level &= abs(point.gradient[j]) <= noise * sub.norm[j]
+        if level:
+            break
+        if turn == 0:
+            if not sub.loss.quadratic or free.size[0] == 0:
+                restart(free, point.curvature)
+            align(sub, point, step, face, Heading(members, members[:0], 0.0, True), free)
         fill(shift[: sub.n_free], 0.0)
         add_solution(free, point.gradient, shift)
         fill(step.rows, 0.0)
@@ -78,7 +90,7 @@ def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
         step.listed[doubtful] = j
         doubtful += (point.coef[j] != 0) | (not point.bound[j] < floor[j])
     dots(sub.crew, sub.columns, step.listed[:doubtful], point.dual, point.gradient)
-    count, noise = 0, 1e-14 * math.sqrt(dot_tile(point.anchor, (0,), point.anchor, (0,), len(point.anchor))[0]) * lam
+    count, noise = 0, _noise(point)
     for j in range(sub.n_free):  # at a bound, a copy of a projected column has only rounding for a gradient
         point.gradient[j] *= abs(point.gradient[j]) > noise * sub.norm[j]
     for j in step.listed[:doubtful]:

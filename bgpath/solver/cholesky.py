@@ -15,7 +15,7 @@ import numpy as np
 from bgpath.runtime.crew import reader, share
 from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
 from bgpath.runtime.references import by_reference
-from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded
+from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded, put_four
 from bgpath.solver.passes import Crew, parts_for
 
 # The least pivot, as a share of the diagonal. A dependent variable then gets a very long step along the
@@ -80,22 +80,33 @@ def _four_rows(factor: Factor, i: int, j: int) -> tuple[int, int, int, int]:
     return origin[i] + j, origin[i + 1] + j, origin[i + 2] + j, origin[i + 3] + j
 
 
+@inlined
+def _solve_corner(factor: Factor, i: int, k: int) -> tuple[float, float, float, float]:
+    """Entries i to i + 3 of the solution for row k of `block`, negated."""
+    R, inverse, z = factor.values, factor.inverse[i:], factor.block[k, i:]
+    a, b, c, _ = _four_rows(factor, i, i)
+    z0 = -z[0] * inverse[0]
+    z1 = (-z[1] - z0 * R[a + 1]) * inverse[1]
+    z2 = (-z[2] - z0 * R[a + 2] - z1 * R[b + 2]) * inverse[2]
+    return z0, z1, z2, (-z[3] - z0 * R[a + 3] - z1 * R[b + 3] - z2 * R[c + 3]) * inverse[3]
+
+
 @routine
 def _forward(factor: Factor, first: int, last: int) -> None:
     """Solve R'z = b in place, for the rows of `block` from `first` to before `last`."""
-    R, inverse, block, stop = factor.values, factor.inverse, factor.block, padded(factor.size[0])
+    R, block, stop = factor.values, factor.block, padded(factor.size[0])
     for i in range(0, factor.size[0], 4):
         line = i // 8 * 8
-        a, b, c, _ = _four_rows(factor, i, i)
         rows = _four_rows(factor, i, line)
-        for k in range(first, last):
-            z = block[k, i:]
-            z0 = z[0] * inverse[i]
-            z1 = (z[1] - z0 * R[a + 1]) * inverse[i + 1]
-            z2 = (z[2] - z0 * R[a + 2] - z1 * R[b + 2]) * inverse[i + 2]
-            z3 = (z[3] - z0 * R[a + 3] - z1 * R[b + 3] - z2 * R[c + 3]) * inverse[i + 3]
-            add_scaled(block, k * block.shape[1] + line, R, rows, (-z0, -z1, -z2, -z3), stop - line)
-            z[0], z[1], z[2], z[3] = z0, z1, z2, z3
+        for k in range(first, last, 2):  # two at a time share their loads of R
+            z, at = _solve_corner(factor, i, k), k * block.shape[1] + line
+            if k + 1 < last:
+                other = _solve_corner(factor, i, k + 1)
+                add_scaled(block, (at, at + block.shape[1]), R, rows, z + other, stop - line)
+                put_four(block[k + 1, i:], (-other[0], -other[1], -other[2], -other[3]), False)
+            else:
+                add_scaled(block, at, R, rows, z, stop - line)
+            put_four(block[k, i:], (-z[0], -z[1], -z[2], -z[3]), False)
 
 
 class _Batch(NamedTuple):

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from bgpath.designs import columns as serial
 from bgpath.designs.columns import Columns
 from bgpath.runtime.crew import reader, run_part, share
-from bgpath.runtime.jit import Indices, Matrix, Vector, address, kernel, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, address, inlined, kernel, routine
 from bgpath.runtime.references import by_reference
-from bgpath.runtime.simd import add_scaled, fill
+from bgpath.runtime.simd import add_scaled, fill, padded
 
 WORTH_SHARING = 1 << 15  # values that each core should get
-_DEAL = 32  # columns are dealt out this many at a time, which evens out their lengths
 
 
 @by_reference
@@ -44,28 +43,37 @@ class _Cross(NamedTuple):
 _read_pass, _read_cross = reader(_Pass), reader(_Cross)
 
 
+@inlined
+def _deal(columns: Columns, which: Indices, parts: int) -> int:
+    """How many columns to deal out at a time. Sparse ones go in small hands, which evens out their lengths."""
+    return 32 if len(columns.rows) and parts > 1 else padded(len(which) // parts + 1, 4)
+
+
 @kernel
 def _combine(job: int, part: int, parts: int) -> None:
     columns, which, scales, vector, sums = _read_pass(job)
     if part > 0:
         vector = sums[part - 1]
         fill(vector, 0.0)
-    for first in range(part * _DEAL, len(which), parts * _DEAL):
-        serial.combine(columns, which[first : first + _DEAL], scales, vector)
+    deal = _deal(columns, which, parts)
+    for first in range(part * deal, len(which), parts * deal):
+        serial.combine(columns, which[first : first + deal], scales, vector)
 
 
 @kernel
 def _dots(job: int, part: int, parts: int) -> None:
     columns, which, out, vector, _ = _read_pass(job)
-    for first in range(part * _DEAL, len(which), parts * _DEAL):
-        serial.dots(columns, which[first : first + _DEAL], vector, out)
+    deal = _deal(columns, which, parts)
+    for first in range(part * deal, len(which), parts * deal):
+        serial.dots(columns, which[first : first + deal], vector, out)
 
 
 @kernel
 def _cross(job: int, part: int, parts: int) -> None:
     columns, which, vectors, out = _read_cross(job)
-    for first in range(part * _DEAL, len(which), parts * _DEAL):
-        serial.cross(columns, which[first : first + _DEAL], vectors, out, first)
+    deal = _deal(columns, which, parts)
+    for first in range(part * deal, len(which), parts * deal):
+        serial.cross(columns, which[first : first + deal], vectors, out, first)
 
 
 def tasks() -> tuple[int, int, int]:
@@ -81,7 +89,7 @@ def parts_for(crew: Crew, work: int) -> int:
 def _work(columns: Columns, which: Indices) -> int:
     """About how long a pass takes, in values of full columns. A sparse value costs as much as six of them."""
     mean = columns.start[-1] // max(len(columns.start) - 1, 1)
-    return len(which) * min(6 * mean + 30, columns.height) if len(which) > _DEAL else 0
+    return len(which) * min(6 * mean + 30, columns.height) if len(which) > 32 else 0
 
 
 @routine

@@ -53,6 +53,11 @@ def _probes(problem: Problem) -> Matrix:
     return probes.reshape(3, -1)
 
 
+def _room_for(size: int) -> int:
+    """Room is free until it is written to, and growing takes a copy. But address space may be capped."""
+    return max(min(8 * size, 1 << 23), size * 3 // 2)
+
+
 class Pool:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._probes = problem, _probes(problem)
@@ -69,7 +74,7 @@ class Pool:
         lengths = np.concatenate((np.full(ones, height), problem.design.lengths(columns, problem.scaling.centre)))
         start = np.concatenate((start, used + lengths.cumsum()))
         if start[-1] > len(values):
-            values, rows = problem.design.buffers(int(start[-1]) * 3 // 2)
+            values, rows = problem.design.buffers(_room_for(int(start[-1])))
             values[:used], rows[:used] = self.columns.values[:used], self.columns.rows[:used]
         self.columns = Columns(values, rows, start, height, np.concatenate((first_row, classes * height)))
         values[used : used + ones * height].reshape(ones, height)[:] = self._probes[NORM, :height]

@@ -181,7 +181,9 @@ class WorkingSet:
             if self.notes[ROUNDS_LEFT] < 0:
                 self.notes[ROUNDS_LEFT] = math.inf
             elif self.notes[ROOM_WANTED]:
-                capacity, self.notes[ROOM_WANTED] = int(1.4 * self.notes[ROOM_WANTED]), 0
+                wanted, self.notes[ROOM_WANTED] = int(self.notes[ROOM_WANTED]), 0
+                likely = min(3 * wanted, 1500, self._rows.shape[1] * 9 // 8)  # a lasso's support stops at the rows
+                capacity = max(likely, wanted * 7 // 5)
                 self._factor = cholesky.allocate(capacity, len(self), self._curvature, self._factor)
             else:
                 return run if done == count else Run(*(field[:done] for field in run))
