@@ -26,6 +26,7 @@ class Columns(NamedTuple):
     height: int  # the number of rows, padded to whole cache lines
     # Where each column begins in vectors that stack the rows of several classes. Gathering has no use for it.
     first_row: Indices = np.empty(0, np.int64)
+    uniform: bool = False  # set if all are full and begin at the same row
 
 
 @inlined
@@ -92,7 +93,9 @@ def weighted_square(columns: Columns, j: int, weights: Vector) -> float:
 @inlined
 def _four_full(columns: Columns, which: Indices, at: int) -> bool:
     """Whether the next four of `which` can go through the vector loops together."""
-    if at + 4 > len(which) or length(columns, which[at]) != columns.height:
+    if at + 4 > len(which) or columns.uniform:
+        return at + 4 <= len(which)
+    if length(columns, which[at]) != columns.height:
         return False
     b, c, d, rows = which[at + 1], which[at + 2], which[at + 3], columns.first_row
     full = length(columns, b) + length(columns, c) + length(columns, d) == 3 * columns.height

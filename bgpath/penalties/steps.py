@@ -68,8 +68,8 @@ def of_class(term: Term, live: Indices, k: int, out: Indices) -> int:
     """List the live variables of class k."""
     count = 0
     for j in live:
-        out[count] = j
-        count += term.classes[j] == k
+        if term.classes[j] == k:
+            out[count], count = j, count + 1
     return count
 
 

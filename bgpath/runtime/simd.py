@@ -7,6 +7,7 @@ Lengths must be whole cache lines, which `padded` and `aligned` arrange.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from itertools import product
 from typing import Any
@@ -15,10 +16,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from bgpath.runtime.jit import Vector, inlined, reduction, routine
+from bgpath.runtime.jit import Flags, Indices, Vector, inlined, reduction, routine
 
 LINE = 64  # bytes
 _INT = ir.IntType(32)
@@ -32,9 +34,8 @@ def padded(length: int, multiple: int = 8) -> int:
 
 def aligned(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero: bool = True) -> NDArray[Any]:
     """An array that starts on a cache line, as a load that straddles two costs double."""
-    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    raw = (np.zeros if zero else np.empty)(size + LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % LINE)
+    raw = (np.zeros if zero else np.empty)((math.prod(shape) if isinstance(shape, tuple) else shape) + LINE, dtype)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % LINE)
 
 
 # Slice assignment would do for these two, but it takes Numba a second to compile and may allocate.
@@ -252,6 +253,28 @@ def largest(values: Vector) -> float:
     """The largest size, or a tiny one that can still be divided by."""
     low, high = extremes(values)
     return max(-low, high, 1e-300)
+
+
+@intrinsic
+def _bits(_: Any, flags: Any, start: Any) -> Any:
+    """A line of flags, as the bits of an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        line = _Lanes(context, builder, flags, values[0], LINE).load(values[1], values[1].type(0))
+        return builder.bitcast(builder.icmp_unsigned("!=", line, line.type(None)), values[1].type)
+
+    return types.int64(flags, types.int64), emit
+
+
+@routine
+def list_set(flags: Flags, out: Indices) -> int:
+    """List the places of the flags that are set, and return their number. Few are, so this leaps between them."""
+    count = 0
+    for start in range(0, len(flags), LINE):
+        bits = _bits(flags, start)
+        while bits:
+            out[np.uint64(count)], count, bits = start + trailing_zeros(bits), count + 1, bits & (bits - 1)
+    return count
 
 
 @intrinsic

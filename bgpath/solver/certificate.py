@@ -14,7 +14,7 @@ import math
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_gap
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
-from bgpath.runtime.simd import copy, dot_tile, fill
+from bgpath.runtime.simd import copy, dot_tile, fill, list_set
 from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import add_free_members, align
 from bgpath.solver.passes import combine, dots
@@ -84,19 +84,19 @@ def _move_anchor(anchor: Vector, dual: Vector, gain: float) -> float:
 @routine
 def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
     """Update the gradient wherever it can matter, and list the live variables."""
-    moved, floor, doubtful = _move_anchor(point.anchor, point.dual, 1 / lam), sub.term.floor, 0
+    moved, floor, flags = _move_anchor(point.anchor, point.dual, 1 / lam), sub.term.floor, step.flags
     for j in range(len(point.coef)):
         point.bound[j] += moved * sub.norm[j]
-        step.listed[doubtful] = j
-        doubtful += (point.coef[j] != 0) | (not point.bound[j] < floor[j])
-    dots(sub.crew, sub.columns, step.listed[:doubtful], point.dual, point.gradient)
-    count, noise = 0, _noise(point)
+        flags[j] = (point.coef[j] != 0) | (not point.bound[j] < floor[j])
+    doubtful = step.listed[: list_set(flags, step.listed)]
+    dots(sub.crew, sub.columns, doubtful, point.dual, point.gradient)
+    noise = _noise(point)
     for j in range(sub.n_free):  # at a bound, a copy of a projected column has only rounding for a gradient
         point.gradient[j] *= abs(point.gradient[j]) > noise * sub.norm[j]
-    for j in step.listed[:doubtful]:
-        point.bound[j], step.live[count] = abs(point.gradient[j]) / lam, j
-        count += (point.coef[j] != 0) | (not point.bound[j] < floor[j])
-    return count
+    for j in doubtful:
+        point.bound[j] = bound = abs(point.gradient[j]) / lam
+        flags[j] = (point.coef[j] != 0) | (not bound < floor[j])
+    return list_set(flags, step.live)
 
 
 @reduction

@@ -157,8 +157,8 @@ def solve_run(
         for row in range(len(sub.term.state)):
             copy(sub.term.state[row], run.state[k, row * sub.term.state.shape[1] :])
         support = 0
-        for value in point.coef[sub.n_free :]:
-            support += value != 0
+        for j in range(max(sub.n_free, 0), len(point.coef)):
+            support += point.coef[j] != 0
         if run.loss[k] < enough or support > point.notes[CROWD]:
             return k + 1
     return len(run.lambdas)

@@ -7,7 +7,7 @@ import math
 from bgpath.families.base import evaluate_loss
 from bgpath.penalties.base import Face, penalty_confine, penalty_value
 from bgpath.runtime.jit import Indices, Vector, reduction, routine
-from bgpath.runtime.simd import copy, dot_tile
+from bgpath.runtime.simd import copy, dot_tile, list_set
 from bgpath.solver.hessian import find_face
 from bgpath.solver.passes import combine
 from bgpath.solver.state import (
@@ -32,8 +32,8 @@ def _try(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float) -
     """The loss and the objective at `trial`. The rows' state is computed from scratch, so no error builds up."""
     count = 0
     for j in live:
-        step.listed[count] = j
-        count += step.trial[j] != 0
+        if step.trial[j] != 0:
+            step.listed[count], count = j, count + 1
     copy(sub.offset, point.eta)
     combine(sub.crew, sub.columns, step.listed[:count], step.trial, point.eta)
     loss = evaluate_loss(sub.loss.evaluate, sub.loss, point.eta, point.residual, point.curvature)
@@ -51,11 +51,10 @@ def _keep_on_face(sub: Subproblem, face: Face, members: Indices, followers: Indi
 @routine
 def set_out(sub: Subproblem, point: Point, step: Step, face: Face, lam: float) -> tuple[float, float]:
     """Move to a first guess for a new lambda: the path's straight continuation. Returns the loss and objective."""
-    count = 0
     for j in range(len(point.coef)):
-        step.live[count], step.trial[j] = j, point.coef[j]
-        count += (point.coef[j] != 0) | (j < sub.n_free)
-    support, last, before = step.live[:count], point.notes[LAST_LAMBDA], point.notes[LAMBDA_BEFORE]
+        step.flags[j], step.trial[j] = (point.coef[j] != 0) | (j < sub.n_free), point.coef[j]
+    support = step.live[: list_set(step.flags, step.live)]
+    last, before = point.notes[LAST_LAMBDA], point.notes[LAMBDA_BEFORE]
     if before > last > lam:
         stride = min((last - lam) / (before - last), 4.0)
         members, followers = find_face(sub, face, point.coef, support)

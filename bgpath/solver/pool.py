@@ -67,7 +67,7 @@ class Pool:
 
     def add(self, variables: Indices) -> None:
         """Gather some variables' columns. Any intercepts come first."""
-        problem, (values, rows, start, height, first_row) = self._problem, self.columns
+        problem, (values, rows, start, height, first_row, _) = self._problem, self.columns
         (classes, columns), old, used = problem.split(variables), len(first_row), start[-1]
         ones = int(np.count_nonzero(columns < 0))
         columns = columns[ones:]
@@ -76,7 +76,8 @@ class Pool:
         if start[-1] > len(values):
             values, rows = problem.design.buffers(_room_for(int(start[-1])))
             values[:used], rows[:used] = self.columns.values[:used], self.columns.rows[:used]
-        self.columns = Columns(values, rows, start, height, np.concatenate((first_row, classes * height)))
+        uniform = problem.n_classes == 1 and not problem.design.has_row_numbers
+        self.columns = Columns(values, rows, start, height, np.concatenate((first_row, classes * height)), uniform)
         values[used : used + ones * height].reshape(ones, height)[:] = self._probes[NORM, :height]
         if len(columns):
             problem.design.gather(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bgpath.designs.columns import Columns
 from bgpath.families.base import Loss
 from bgpath.penalties.base import Term
-from bgpath.runtime.jit import Indices, Matrix, Vector
+from bgpath.runtime.jit import Flags, Indices, Matrix, Vector
 from bgpath.runtime.references import by_reference
 from bgpath.solver.passes import Crew
 from bgpath.solver.rough import Rough
@@ -86,6 +86,7 @@ class Step(NamedTuple):
     weight: Vector  # the loss's curvature along each member of the face, followers included
     live: Indices
     listed: Indices  # scratch
+    flags: Flags  # scratch, by variable, padded with False to whole lines
     spare: Matrix  # scratch, by variable
     small: Matrix  # scratch, by piece
     rows: Vector  # scratch, by row

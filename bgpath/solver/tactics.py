@@ -42,8 +42,8 @@ def clear_entrants(sub: Subproblem, point: Point, step: Step, face: Face, live: 
         error += ((point.gradient[j] / lam - face.slope[j]) / sub.norm[j]) ** 2
     error = 4 * math.sqrt(error / max(len(members), 1))
     for j in live:
-        step.listed[count] = j
-        count += point.coef[j] != 0 or j < sub.n_free or not point.bound[j] < sub.term.floor[j] + error * sub.norm[j]
+        if point.coef[j] != 0 or j < sub.n_free or not point.bound[j] < sub.term.floor[j] + error * sub.norm[j]:
+            step.listed[count], count = j, count + 1
     return count
 
 

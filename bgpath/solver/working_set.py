@@ -9,7 +9,7 @@ import numpy as np
 from bgpath.penalties.base import Face, Term
 from bgpath.runtime.crew import MAX_PARTS, hands, run_part
 from bgpath.runtime.jit import Flags, Indices, Vector, address
-from bgpath.runtime.simd import aligned
+from bgpath.runtime.simd import LINE, aligned, padded
 from bgpath.runtime.threads import interruptibly
 from bgpath.solver import cholesky, pieces, rough
 from bgpath.solver.descent import solve_run
@@ -146,8 +146,8 @@ class WorkingSet:
     def _scratch(self, term: Term) -> tuple[Step, Face]:
         count = len(term.pieces)
         reals, lists = np.zeros((11 + SPARE_ROWS + count, len(self))), np.empty((5, len(self) + 1), np.int64)
-        small = np.zeros(pieces.scratch_shape(count))
-        step = Step._make((*reals[:5], lists[0], lists[1], reals[11:], small, self._rows[4]))
+        small, flags = np.zeros(pieces.scratch_shape(count)), np.zeros(padded(len(self), LINE), bool)
+        step = Step._make((*reals[:5], lists[0], lists[1], flags, reals[11:], small, self._rows[4]))
         return step, Face._make((*lists[2:], *reals[5:11]))
 
     def solve(self, lambdas: Vector, tolerances: Vector, enough: float = -math.inf) -> Run:
