@@ -51,10 +51,15 @@ def dot(columns: Columns, j: int, vector: Vector) -> float:
     return _sparse_dot(columns.values[first:stop], columns.rows[first:stop], vector[row:])
 
 
-@routine
+@inlined
 def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     """Add `scale` times column j to `vector`."""
-    vector = vector[columns.first_row[j] :]
+    add_within(columns, j, scale, vector[columns.first_row[j] :])
+
+
+@routine
+def add_within(columns: Columns, j: int, scale: float, vector: Vector) -> None:
+    """The same, where `vector` has only the rows of j's own class."""
     if length(columns, j) == columns.height:
         add_scaled(vector, 0, columns.values, (columns.start[j],), (scale,), columns.height)
         return

@@ -65,6 +65,7 @@ class Model(NamedTuple):
     diagonal: Vector  # the curvature of each live variable
     gradient: Vector  # columns times residual, before the sweep
     original: Indices  # the variable that each is a copy of, or itself
+    image: Vector  # scratch, by row
 
 
 @by_reference

@@ -10,40 +10,61 @@ import math
 
 import numpy as np
 
-from bgpath.designs.columns import dot
+from bgpath.designs.columns import dots
 from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link, penalty_confine
-from bgpath.penalties.steps import add_member, is_capped, move_one, of_class, room, sort_falling, stiffness_along
+from bgpath.penalties.steps import (add_member, is_bulky, is_capped, move_one, move_sum, room, sort_falling, stiffness_along, stiffness_of_sum)
 from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine
 from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
-ORDER, RANK, SEATS = range(3)  # rows of `lists`
-SWEEPS = 5  # on a large support, where each Newton step costs many
+ORDER, SIZE_RANK, PULL_RANK, SEATS = range(4)  # rows of `lists`
+SWEEPS = 8  # on a large support, where each Newton step costs many
+PROMISE = 0.985  # the share of its price that a zero must be pulled by, to be swept
 TIE = 1e-14  # with factors, equal magnitudes differ by rounding
 
 
 @routine
+def _sort(term: Term, which: Indices, key: Vector, rank: Indices) -> None:
+    """By falling key. The `rank` of last time is nearly right, which makes the sort quick."""
+    seats, at = term.lists[SEATS, : len(which)], len(which)
+    fill(seats, -1)
+    for j in which:  # whoever has no seat of their own goes to the back
+        if rank[j] < len(seats) and seats[rank[j]] < 0:
+            seats[rank[j]], rank[j] = j, -1
+    for j in which[::-1]:
+        if rank[j] >= 0:
+            at -= 1
+            which[at] = j
+    at = 0
+    for j in seats:
+        if j >= 0:
+            which[at], at = j, at + 1
+    sort_falling(which, key)
+    for at, j in enumerate(which):
+        rank[j] = at
+
+
+@routine
 def _rank(term: Term, coef: Vector, live: Indices, k: int) -> int:
-    """Put the live variables of class k in ORDER, by falling SIZE, and make ties exact. Returns their number."""
-    sizes, order, rank, seats = term.reals[SIZE], term.lists[ORDER], term.lists[RANK], term.lists[SEATS]
-    count, seated, standing = of_class(term, live, k, order), 0, 0
-    fill(seats[:count], -1)
-    for j in order[:count]:  # the last ranking is nearly right, which makes the sort quick
+    """Put the non-zero variables of class k in ORDER, by falling SIZE, and make ties exact. Returns their number."""
+    sizes, order, count, above = term.reals[SIZE], term.lists[ORDER], 0, math.inf
+    for j in live:
         sizes[j] = term.limits.factor[j] * abs(coef[j])
-        if rank[j] < count and seats[rank[j]] < 0:
-            seats[rank[j]] = j
-        else:
-            order[standing], standing = j, standing + 1
-    for at in range(count):
-        order[standing + seated] = seats[at]
-        seated += seats[at] >= 0
-    for at in range(count):
-        seats[at] = order[(at + standing) % count]
-    sort_falling(seats[:count], sizes)
-    for at, j in enumerate(seats[:count]):
-        order[at], rank[j] = j, at
-        if at and sizes[j] >= sizes[order[at - 1]] * (1 - TIE):
-            sizes[j] = sizes[order[at - 1]]
+        order[count] = j
+        count += (coef[j] != 0) & (term.classes[j] == k)
+    _sort(term, order[:count], sizes, term.lists[SIZE_RANK])
+    for j in order[:count]:
+        sizes[j] = above = above if sizes[j] >= above * (1 - TIE) else sizes[j]
+    return count
+
+
+@routine
+def _add_zeros(term: Term, coef: Vector, gradient: Vector, live: Indices, k: int, count: int) -> int:
+    """Put the other live variables of class k after these, and set their PULL. Returns the new count."""
+    for j in live:
+        if coef[j] == 0 and term.classes[j] == k:
+            term.lists[ORDER, count], count = j, count + 1
+            _set_pull(term, j, 0.0, gradient[j])
     return count
 
 
@@ -77,7 +98,7 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
     factor, members, followers = term.limits.factor, 0, 0
     for k in range(len(term.state)):
         order, stop = term.lists[ORDER, : _rank(term, coef, live, k)], 0
-        while stop < len(order) and coef[order[stop]] != 0:
+        while stop < len(order):
             first, stop = stop, _cluster_end(term, order, stop)
             leader, cap, held = order[first], math.inf, False
             for j in order[first:stop]:
@@ -143,19 +164,24 @@ def _leave_to_bounds(term: Term, coef: Vector, cluster: Indices, price: float) -
 def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) -> tuple[float, float]:
     sizes, pulls, key, top, value, earned = term.reals[SIZE], term.reals[PULL], term.reals[KEY], lam, 0.0, 0.0
     for k in range(len(term.state)):
-        order, stop = term.lists[ORDER, : _rank(term, coef, live, k)], 0
+        order, stop, capped = term.lists[ORDER, : _rank(term, coef, live, k)], 0, False
         for j in order:
             _set_pull(term, j, coef[j], gradient[j])
-        while stop < len(order) and coef[order[stop]] != 0:
+            capped |= is_capped(term, j, coef[j])
+        while capped and stop < len(order):
             first, stop = stop, _cluster_end(term, order, stop)
             _leave_to_bounds(term, coef, order[first:stop], lam * _price(term, first, stop))
         for at, j in enumerate(order):
-            value, earned, key[j] = value + term.parameters[at] * sizes[j], earned + pulls[j] * sizes[j], abs(pulls[j])
-        sort_falling(order, key)
+            value, earned = value + term.parameters[at] * sizes[j], earned + pulls[j] * sizes[j]
+        order = term.lists[ORDER, : _add_zeros(term, coef, gradient, live, k, len(order))]
+        for j in order:
+            key[j] = abs(pulls[j])
+        _sort(term, order, key, term.lists[PULL_RANK])
         asked = offered = 0.0
         for at, j in enumerate(order):
             asked, offered = asked + term.parameters[at], offered + key[j]
-            top = max(top, offered / asked)
+            if offered > top * asked:
+                top = offered / asked
     return lam / top, lam * value - lam / top * earned
 
 
@@ -166,8 +192,11 @@ def _slide(term: Term, model: Model, order: Indices, first: int, stop: int, lam:
     start, pull, cap = sizes[order[first]], 0.0, math.inf
     for j in which:
         pull, cap = pull + term.reals[PULL, j], min(cap, term.limits.factor[j] * room(term, j, direction[j]))
-    price = _price(term, first, stop)
-    stiffness, size = stiffness_along(model, which, direction, pull, abs(pull) + lam * price), start
+    price, size, bulky = _price(term, first, stop), start, is_bulky(model, which)
+    if bulky:
+        stiffness = stiffness_of_sum(model, which, direction)
+    else:
+        stiffness = stiffness_along(model, which, direction, pull, abs(pull) + lam * price)
     rising = pull > lam * price
     while stiffness > 0:  # pass one neighbour at a time; each changes the price
         best = start + (pull - lam * price) / stiffness
@@ -187,63 +216,73 @@ def _slide(term: Term, model: Model, order: Indices, first: int, stop: int, lam:
             order[first], order[stop] = order[stop], order[first]
             price += term.parameters[stop] - term.parameters[first]
             first, stop = first + 1, stop + 1
+    if bulky:
+        move_sum(model, size - start)
     for j in order[first:stop]:
-        sizes[j] = size
-        new = math.copysign(size / term.limits.factor[j], direction[j])
-        move_one(model, j, min(max(new, term.limits.lower[j]), term.limits.upper[j]))
+        sizes[j], new = size, min(max(size * direction[j], term.limits.lower[j]), term.limits.upper[j])
+        if bulky:
+            model.coef[j] = new + 0.0
+        else:
+            move_one(model, j, new)
     return stiffness * (size - start) ** 2 / 2
 
 
 @inlined
-def _best_part(
-    term: Term, model: Model, order: Indices, first: int, stop: int, lam: float, rising: bool
-) -> tuple[int, float]:
-    """Arrange a cluster so that the part that gains most by rising comes first, or by falling, last.
-
-    Returns the size of that part, and a measure of its gain.
-    """
-    pulls, key = term.reals[PULL], term.reals[KEY]
-    for j in order[first:stop]:
-        stuck = rising and model.coef[j] != 0 and is_capped(term, j, model.coef[j])
-        key[j] = -math.inf if stuck else pulls[j]
-    sort_falling(order[first:stop], key)
+def _best_part(term: Term, cluster: Indices, key: Vector, first: int, lam: float, rising: bool) -> tuple[int, float]:
+    """How many from the front of a sorted cluster gain most by rising, or from its back by falling, and a score."""
     count, score, gain, scale = 0, 0.0, 0.0, 0.0
-    for taken in range(1, stop - first + 1):
-        at = first + taken - 1 if rising else stop - taken
-        gain += (key[order[at]] - lam * term.parameters[at]) * (1 if rising else -1)
-        scale += lam * term.parameters[at]
-        if gain > NOISE * scale and gain / math.sqrt(taken) > score:
-            count, score = taken, gain / math.sqrt(taken)
+    for taken in range(1, len(cluster) + 1):
+        at = np.uint64(taken - 1 if rising else len(cluster) - taken)
+        price = lam * term.parameters[np.uint64(first) + at]
+        gain, scale = gain + (key[cluster[at]] - price) * (1 if rising else -1), scale + price
+        own = gain * gain / taken
+        better = (gain > NOISE * scale) & (own > score)
+        count, score = taken if better else count, own if better else score
     return count, score
 
 
 @inlined
 def _improve(term: Term, model: Model, order: Indices, first: int, lam: float) -> float:
     """Make the best move that the cluster starting at `first` has."""
-    stop = _cluster_end(term, order, first)
-    for j in order[first:stop]:
-        _set_pull(term, j, model.coef[j], dot(model.columns, j, model.residual))
-    if stop - first == 1:
-        j = order[first]
-        gain = term.reals[PULL, j] / (lam * term.parameters[first]) - 1
-        worth = gain > NOISE or (gain < -NOISE and model.coef[j] != 0)
-        return _slide(term, model, order, first, stop, lam) if worth else 0.0
-    down, down_score = _best_part(term, model, order, first, stop, lam, False) if model.coef[order[first]] else (0, 0.0)
-    up, up_score = _best_part(term, model, order, first, stop, lam, True)
-    if down_score > up_score:
-        _best_part(term, model, order, first, stop, lam, False)
-    elif up == 0:
+    stop, pulls, key, capped = _cluster_end(term, order, first), term.reals[PULL], term.reals[KEY], False
+    cluster, down, down_score = order[first:stop], 0, 0.0
+    dots(model.columns, cluster, model.residual, key)
+    for j in cluster:
+        _set_pull(term, j, model.coef[j], key[j])
+        stuck = model.coef[j] != 0 and is_capped(term, j, model.coef[j])
+        key[j], capped = -math.inf if stuck else pulls[j], capped or stuck
+    if len(cluster) > 1:
+        sort_falling(cluster, pulls)
+    if model.coef[cluster[0]] != 0:
+        down, down_score = _best_part(term, cluster, pulls, first, lam, False)
+    if capped:
+        sort_falling(cluster, key)
+    up, up_score = _best_part(term, cluster, key, first, lam, True)
+    if up == down == 0:
         return 0.0
+    if capped and down_score > up_score:
+        sort_falling(cluster, pulls)
     first, stop = (stop - down, stop) if down_score > up_score else (first, first + up)
     return _slide(term, model, order, first, stop, lam)
+
+
+@inlined
+def _promising(term: Term, model: Model, live: Indices, k: int, lam: float) -> int:
+    """Put the variables of class k in ORDER, less the zeros that were well short of rising. Returns their number."""
+    count = used = _rank(term, model.coef, live, k)
+    zeros = term.lists[ORDER, used : _add_zeros(term, model.coef, model.gradient, live, k, used)]
+    sort_falling(zeros, term.reals[PULL])
+    for at, j in enumerate(zeros):
+        count = used + at + 1 if term.reals[PULL, j] > PROMISE * lam * term.parameters[used + at] else count
+    return count
 
 
 @kernel
 def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) -> float:
     sizes, decrease = term.reals[SIZE], 0.0
     for k in range(len(term.state)):
-        order = term.lists[ORDER, : _rank(term, model.coef, live, k)]
-        for _ in range(2 if len(order) < 300 else SWEEPS):
+        order = term.lists[ORDER, : _promising(term, model, live, k, lam)]
+        for _ in range(1 if len(order) < 250 else SWEEPS):
             first = 0
             for _ in range(2 * len(order)):  # a cluster that slides down is met again, perhaps without end
                 size = sizes[order[first]]
@@ -271,5 +310,5 @@ def sorted_term(weights: Vector, classes: Indices, limits: Limits) -> Term:
         confine=address(penalty_confine, _confine),
         classes=classes,
         reals=np.empty((4, len(classes))),
-        lists=np.zeros((3, len(classes) + 1), np.int64),
+        lists=np.zeros((4, len(classes) + 1), np.int64),
     )

@@ -20,6 +20,7 @@ class SortedL1(Penalty):
         checks.require("weights", self.weights, self.weights > 0, "positive", "entry")
         in_order = np.diff(self.weights, prepend=np.inf) <= 0
         checks.require("weights", self.weights, in_order, "non-increasing, or the penalty is not convex", "entry")
+        self._total = self.weights.sum()
 
     @classmethod
     def bh(cls, d: int, q: float = 0.1) -> SortedL1:
@@ -58,6 +59,14 @@ class SortedL1(Penalty):
         if len(sizes):
             out[order] = isotonic_regression(sizes[order] / weights, weights=weights, increasing=False).x
         return out
+
+    def pressed(self, sizes: Vector, level: float, which: Indices | slice = EVERY) -> Indices:
+        """The leading sizes, as far as their sum's lead over the weights' is greatest."""
+        ranked = np.sort(sizes[sizes > level * self.weights[len(sizes) - 1]])[::-1]
+        lead = np.minimum(ranked - level * self.weights[: len(ranked)], level * self._total).cumsum()  # to keep digits
+        if not len(lead) or lead[last := lead.argmax()] <= 0:
+            return np.empty(0, np.int64)
+        return (sizes >= ranked[last]).nonzero()[0]
 
     def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
         return sorted_term(self.weights, classes, limits)

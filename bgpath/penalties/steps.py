@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from bgpath.designs.columns import add_weighted, dot
+import numpy as np
+
+from bgpath.designs.columns import add_weighted, combine, dot, length
 from bgpath.penalties.base import Face, Model, Term
-from bgpath.runtime.jit import Indices, Vector, inlined, routine
+from bgpath.runtime.jit import Indices, Vector, inlined, reduction, routine
+from bgpath.runtime.simd import add_product, fill
 
 
 @inlined
@@ -63,6 +66,32 @@ def stiffness_along(model: Model, which: Indices, direction: Vector, pull: float
     return max((pull - pull_along(model, which, direction)) / force, 1e-13) * guess
 
 
+@inlined
+def is_bulky(model: Model, which: Indices) -> bool:
+    """Whether several columns hold so much that it pays to sum them first, and then to move along the sum."""
+    stored = 0
+    for j in which[:8] if len(which) > 1 else which[:0]:
+        stored += length(model.columns, j)
+    return stored > len(model.image)
+
+
+@reduction
+def stiffness_of_sum(model: Model, which: Indices, direction: Vector) -> float:
+    """The model's curvature in a direction. `move_sum` can then go along it."""
+    image, weights, total = model.image, model.weights, 0.0
+    fill(image, 0.0)
+    combine(model.columns, which, direction, image)
+    for i in range(len(image)):
+        total += weights[i] * image[i] * image[i]
+    return total
+
+
+@inlined
+def move_sum(model: Model, distance: float) -> None:
+    """Keep the residual in step with a move that the caller makes in the coefficients."""
+    add_product(model.residual, model.weights, 0, model.image, 0, -distance, len(model.image))
+
+
 @routine
 def of_class(term: Term, live: Indices, k: int, out: Indices) -> int:
     """List the live variables of class k."""
@@ -73,17 +102,27 @@ def of_class(term: Term, live: Indices, k: int, out: Indices) -> int:
     return count
 
 
+@inlined
+def _insert_all(which: Indices, key: Vector, gap: int, patience: int) -> bool:
+    """Insertion sort of every `gap`-th item. It gives up once items have moved `patience` places on average."""
+    step, moves = np.uint64(gap), 0
+    for i in range(step, np.uint64(len(which))):
+        item, at = which[i], i
+        value = key[np.uint64(item)]
+        while at >= step and key[np.uint64(which[at - step])] < value:
+            which[at], at, moves = which[at - step], at - step, moves + 1
+        which[at] = item
+        if moves > patience * (np.int64(i) + 50):
+            return False
+    return True
+
+
 @routine
 def sort_falling(which: Indices, key: Vector) -> None:
-    """Shell's sort, which needs no memory and is quick on a list that is nearly in order."""
-    gap = 1
-    while gap < len(which) // 4:
-        gap = gap * 7 // 3 + 2
+    """Shell's sort, which needs no memory, but only if the list turns out not to be nearly in order already."""
+    gap, patience = 1, 24
     while gap > 0:
-        for i in range(gap, len(which)):
-            item, at = which[i], i
-            while at >= gap and key[which[at - gap]] < key[item]:
-                which[at] = which[at - gap]
-                at -= gap
-            which[at] = item
-        gap = 0 if gap == 1 else max(gap * 3 // 7, 1)
+        if _insert_all(which, key, gap, patience):
+            gap = 0 if gap == 1 else max(gap * 2 // 7, 1)
+        else:
+            gap, patience = len(which) // 4 + 1, len(which)

@@ -213,6 +213,23 @@ def add_product(_: Any, target: Any, weights: Any, start: Any, source: Any, firs
 
 
 @intrinsic
+def mix(_: Any, first: Any, first_start: Any, second: Any, second_start: Any, scales: Any, length: Any) -> Any:
+    """With scales (a, b, c), turn stretches x of `first` and y of `second` into a x + b y and c x + y."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, stop = _register_bits(context) // 64, values[5]
+        upper, lower = (_Lanes(context, builder, signature.args[at], values[at], lanes) for at in (0, 2))
+        a, b, c = map(upper.repeat, cgutils.unpack_tuple(builder, values[4]))
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(lanes)) as (index, _):
+            x, y = upper.load(values[1], index), lower.load(values[3], index)
+            lower.store(_multiply_add(builder, y, c, x), values[3], index)
+            upper.store(_multiply_add(builder, builder.fmul(a, x), b, y), values[1], index)
+        return context.get_dummy_value()
+
+    return types.none(first, types.int64, second, types.int64, scales, types.int64), emit
+
+
+@intrinsic
 def _extremes(_: Any, values: Any, length: Any) -> Any:
     """Over whole pairs of lines. The auto-vectoriser will not touch minima of floats, for fear of NaN."""
 

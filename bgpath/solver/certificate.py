@@ -54,7 +54,7 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
         if turn == 0:
             if not sub.loss.quadratic or free.size[0] == 0:
                 restart(free, point.curvature)
-            align(sub, point, step, face, Heading(members, members[:0], 0.0, True), free)
+            align(sub, sub.columns, point, step, face, Heading(members, members[:0], 0.0, True), free)
         fill(shift[: sub.n_free], 0.0)
         add_solution(free, point.gradient, shift)
         fill(step.rows, 0.0)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.crew import reader, share
-from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine
 from bgpath.runtime.references import by_reference
-from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, padded, put_four
+from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, mix, padded, put_four
 from bgpath.solver.passes import Crew, parts_for
 
 # The least pivot, as a share of the diagonal. A dependent variable then gets a very long step along the
@@ -36,7 +36,6 @@ class Factor(NamedTuple):
     block: Matrix  # scratch: right-hand sides
     images: Matrix  # scratch: entering columns, times the Hessian
     corner: Matrix  # scratch: their products with each other
-    extra: Matrix  # scratch: their products with other columns
 
 
 def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | None = None) -> Factor:
@@ -57,7 +56,6 @@ def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | Non
         aligned((batch, capacity)),
         aligned((batch, curvature.shape[1]), zero=False),
         np.empty((batch, batch)),
-        np.empty((batch, 264)),
     )
     if old is not None:
         size, stop = old.size[0], padded(old.size[0])
@@ -151,28 +149,27 @@ def add_solution(factor: Factor, right: Vector, out: Vector) -> None:
     _add_backward(factor, out)
 
 
-@reduction
-def _rotate(row: Vector, spill: Vector, cosine: float, sine: float) -> None:
-    for j in range(len(row)):
-        row[j], spill[j] = cosine * row[j] + sine * spill[j], cosine * spill[j] - sine * row[j]
-
-
 @routine
 def delete(factor: Factor, variable: int) -> None:
-    """Rotate the variable's row into those below it. The first row of `block` turns with them."""
+    """Rotate the variable's row into those below it. The first row of `block` turns with them.
+
+    What is left of that row is kept too large by sqrt(`excess`), so that no rotation waits for the last one's root.
+    """
     p, size, stop = factor.place[variable], factor.size[0], padded(factor.size[0])
-    z, spill = factor.block[0], factor.block[1]
-    line = p // 8 * 8
+    z, spill, line = factor.block[0], factor.block[1], p // 8 * 8
     copy(factor.values[factor.origin[p] + line : factor.origin[p] + stop], spill[line:])
     factor.inverse[p], factor.member[p], factor.place[variable] = 0.0, 0, -1
-    for i in range(p + 1, size):
+    excess, root, z_spill = 1.0, 1.0, z[p]
+    for i in range(max(p + 1, 0), size):
         ratio, spill[i] = spill[i] * factor.inverse[i], 0.0
         if ratio != 0:
-            cosine = 1 / math.sqrt(1 + ratio * ratio)
-            sine, line = ratio * cosine, i // 8 * 8
+            excess, old_root = excess + ratio * ratio, root
+            root, line = math.sqrt(excess), i & -8
+            sine = 1 / (root * old_root)
+            cosine, sine = old_root * old_root * sine, ratio * sine
             factor.inverse[i] *= cosine
-            _rotate(factor.values[factor.origin[i] + line : factor.origin[i] + stop], spill[line:], cosine, sine)
-            z[i], z[p] = cosine * z[i] + sine * z[p], cosine * z[p] - sine * z[i]
+            mix(factor.values, factor.origin[i] + line, spill, line, (cosine, sine, -ratio), stop - line)
+            z[i], z_spill = cosine * z[i] + sine * z_spill, z_spill - ratio * z[i]
 
 
 @routine

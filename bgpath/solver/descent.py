@@ -59,7 +59,8 @@ def _sweep(
             point.diagonal[j] = weighted_square(sub.columns, j, point.curvature[0])
     origin = point.residual if strayed else point.dual
     copy(origin, step.rows)
-    model = Model(sub.columns, step.swept, step.rows, point.curvature[0], point.diagonal, point.gradient, sub.original)
+    weights, image = point.curvature[0], step.image
+    model = Model(sub.columns, step.swept, step.rows, weights, point.diagonal, point.gradient, sub.original, image)
     decrease = penalty_sweep(sub.term.sweep, sub.term, model, entering[sub.n_free :], lam, thorough)
     for j in range(sub.n_free):
         if point.diagonal[j] > 0 and (thorough or not lower[j] < step.swept[j] < upper[j]):

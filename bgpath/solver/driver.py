@@ -89,8 +89,10 @@ def find_missed(screen: Screen, working: WorkingSet, run: Run, residuals: Matrix
     problem, inside = screen.problem, working.variables[working.n_free :]
     inside_sizes = run.bound[:, working.n_free :] / problem.limits.factor[problem.split(inside)[1]]
     sizes, variables = np.hstack((screen.exact(outside, run.duals), inside_sizes)), np.concatenate((outside, inside))
-    pressures = (problem.pressure(row, variables, state[None]) for row, state in zip(sizes, run.state, strict=True))
-    pressure = np.array([row[: len(outside)] for row in pressures])
+    pressure = np.zeros((len(sizes), len(outside)))
+    for k, (row, state) in enumerate(zip(sizes, run.state, strict=True)):
+        if problem.presses(row, variables, state[None], len(outside)):
+            pressure[k] = problem.pressure(row, variables, state[None])[: len(outside)]
     failed, worst = (pressure > 1).any(axis=1), pressure.max(axis=0)
     if not failed.any():
         return len(run.lambdas), outside[:0]

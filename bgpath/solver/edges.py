@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from bgpath.penalties.base import Face
 from bgpath.runtime.jit import Indices, Vector, inlined, routine, virtual
 from bgpath.solver.cholesky import Factor, pin, tie
@@ -38,21 +40,24 @@ def _look_ahead(
 
     Returns the least of these, and how many come before the target.
     """
-    target, reach, meeting, nearest, count, above = step.target, step.spare[REACH], step.spare[MEETING], math.inf, 0, -1
-    for j in members:
+    target, reach, meeting, nearest, count = step.target, step.spare[REACH], step.spare[MEETING], math.inf, 0
+    above, ceiling = -1, -math.inf  # the last member seen, and the magnitude of its target
+    for place in members:
+        j = np.uint64(place)
         reach[j] = meeting[j] = math.inf
         if factor.place[j] < 0:
             continue
         if face.low[j] > target[j] or target[j] > face.high[j]:
             step.spare[EDGE, j] = min(max(target[j], face.low[j]), face.high[j])
             reach[j] = max((step.spare[EDGE, j] - walker[j]) / (target[j] - walker[j]), 0.0)
-        if sub.term.ordered and j >= sub.n_free:
-            if above >= 0 and sub.term.classes[above] == sub.term.classes[j]:
-                higher, lower = _unit(sub, step, above), _unit(sub, step, j)
-                now, then = higher * walker[above] - lower * walker[j], higher * target[above] - lower * target[j]
-                meeting[j] = math.inf if then >= 0 else now / (now - then) if now > 0 else 0.0
-            above = j
-        nearest, count = min(nearest, reach[j], meeting[j]), count + (min(reach[j], meeting[j]) < math.inf)
+            nearest, count = min(nearest, reach[j]), count + 1
+        if sub.term.ordered and place >= sub.n_free:
+            level = _unit(sub, step, j) * target[j]
+            if level > ceiling and above >= 0 and sub.term.classes[above] == sub.term.classes[j]:
+                now = _unit(sub, step, above) * walker[above] - _unit(sub, step, j) * walker[j]
+                meeting[j] = now / (now + (level - ceiling)) if now > 0 else 0.0
+                nearest, count = min(nearest, meeting[j]), count + (reach[j] == math.inf)
+            above, ceiling = place, level
     return nearest, count
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bgpath.designs.columns import add
+from bgpath.designs.columns import Columns, add
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_face
 from bgpath.runtime.jit import Indices, Vector, inlined, routine
@@ -64,23 +64,16 @@ def roughly(sub: Subproblem, point: Point) -> bool:
 def multiply(
     sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, vector: Vector, out: Vector, sums: Vector
 ) -> None:
-    members, followers, lam, _ = heading
-    for j in followers:
-        vector[j] = face.share[j] * vector[face.leader[j]]
+    members, _, lam, _ = heading
     if roughly(sub, point):
-        size = len(members) + len(followers)
-        rough.combine(sub.crew, sub.rough, sub.columns, size, vector, step.rows)
+        rough.combine(sub.crew, sub.rough, sub.joint, len(members), vector, step.rows)
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
-        rough.dots(sub.crew, sub.rough, sub.columns, size, step.rows, out)
+        rough.dots(sub.crew, sub.rough, sub.joint, len(members), step.rows, out)
     else:
         fill(step.rows, 0.0)
-        for which in (members, followers):
-            combine(sub.crew, sub.columns, which, vector, step.rows)
+        combine(sub.crew, sub.joint, members, vector, step.rows)
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
-        for which in (members, followers):
-            dots(sub.crew, sub.columns, which, step.rows, out)
-    for j in followers:
-        out[face.leader[j]] += face.share[j] * out[j]
+        dots(sub.crew, sub.joint, members, step.rows, out)
     for j in members:
         out[j] += lam * face.bend[j] * vector[j]
     if len(sub.term.block):
@@ -90,28 +83,15 @@ def multiply(
 
 
 @routine
-def _extend(sub: Subproblem, face: Face, heading: Heading, factor: Factor, entrants: Indices, afresh: bool) -> None:
+def _extend(sub: Subproblem, columns: Columns, face: Face, lam: float, factor: Factor, entrants: Indices, afresh: bool) -> None:
     """Append a batch of members, with the loss's curvature as it was when the factor was begun."""
-    size, count, lam, images = factor.size[0], len(entrants), heading.lam, factor.images
+    size, count, images = factor.size[0], len(entrants), factor.images
     for k in range(count):
         fill(images[k], 0.0)
-        add(sub.columns, entrants[k], 1.0, images[k])
-        factor.place[entrants[k]] = size + k
-    for j in heading.followers:
-        if factor.place[face.leader[j]] >= size:
-            add(sub.columns, j, face.share[j], images[factor.place[face.leader[j]] - size])
-    for k in range(count):
+        add(columns, entrants[k], 1.0, images[k])
         apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
     for which, out in ((factor.member[:size], factor.block), (entrants, factor.corner)):
-        cross(sub.crew, sub.columns, which, images[:count], out)
-    for first in range(0, len(heading.followers), factor.extra.shape[1]):
-        followers = heading.followers[first : first + factor.extra.shape[1]]
-        cross(sub.crew, sub.columns, followers, images[:count], factor.extra)
-        for at, j in enumerate(followers):
-            p = factor.place[face.leader[j]]
-            out, column = (factor.block, p) if p < size else (factor.corner, p - size)
-            for k in range(count if p >= 0 else 0):
-                out[k, column] += face.share[j] * factor.extra[k, at]
+        cross(sub.crew, columns, which, images[:count], out)
     for k in range(count):
         i = entrants[k]
         factor.corner[k, k] += lam * face.bend[i]
@@ -125,7 +105,7 @@ def _extend(sub: Subproblem, face: Face, heading: Heading, factor: Factor, entra
 
 
 @routine
-def align(sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading, factor: Factor) -> None:
+def align(sub: Subproblem, columns: Columns, point: Point, step: Step, face: Face, heading: Heading, factor: Factor) -> None:
     """Make the factor hold exactly the face's members."""
     members, company, wanted, missing = heading.members, step.spare[0], factor.block[2], 0
     for j in members:
@@ -149,6 +129,6 @@ def align(sub: Subproblem, point: Point, step: Step, face: Face, heading: Headin
     for first in range(0, missing, len(factor.block)):
         if point.notes[INTERRUPTED] == 0:
             entrants = step.listed[first : min(first + len(factor.block), missing)]
-            _extend(sub, face, heading, factor, entrants, afresh)
+            _extend(sub, columns, face, heading.lam, factor, entrants, afresh)
             for j in entrants:
                 factor.company[factor.place[j]] = company[j]

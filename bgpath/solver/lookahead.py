@@ -10,7 +10,7 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.null import Null
 from bgpath.solver.state import Run
 
-LONGEST = 24  # lambdas in a run
+LONGEST = 64  # lambdas in a run
 _STACKED = 1 << 22  # values in a run's residuals
 
 
@@ -23,14 +23,15 @@ class Lookahead:
 
     def __init__(self, null: Null) -> None:
         self._screen, self._working, self._problem = null.screen, null.working, null.problem
-        self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST)
+        self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST if len(null.residual) <= 256 else 24)
         self._length = self._longest if null.problem.design.scan_cost > 1 else min(16, self._longest)
         self._screened = null.problem.n_classes * np.count_nonzero(null.problem.gain)
         # Short columns cost so little, beside a run that must be repeated, that the margin can be generous.
         short = null.problem.design.shape[0] <= 128 and not null.problem.penalty.ties_magnitudes
         self._least_margin, self._least_spare = (0.15, 1000) if short else (0.02, 450)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
-        self._pressure, self._span = np.empty(0), 0.0
+        self._span = self._level = 0.0  # of the latest forecast: how far it looked, and the least pressure that it listed
+        self._near, self._pressure = np.empty(0, np.int64), np.empty(0)
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
         self._here, self._residual = null.top_price, null.residual * (null.unit / null.top_price)
         self._state = null.run.state
@@ -42,10 +43,10 @@ class Lookahead:
         wanted = design.scan_cost * max(support // 2, self._screen.sizes.size // 64, self._least_spare)
         return support + max(int(min(wanted, design.working_memory / (8 * design.shape[0]) - support)), 16)
 
-    def _forecast(self, lam: float) -> Vector:
+    def _forecast(self, lam: float) -> tuple[Indices, Vector]:
         last, previous = self._last, self._previous
-        stride = min((last - lam) / (previous - last), 2 * LONGEST) if previous > last else 0.0
-        return self._screen.forecast((1 + stride) * last / lam, -stride * previous / lam, self._state)
+        stride = min((last - lam) / (previous - last), 2 * self._longest) if previous > last else 0.0
+        return self._screen.forecast((1 + stride) * last / lam, -stride * previous / lam, self._level, self._state)
 
     def plan(self, lambdas: Vector) -> int:
         """Fill the working set for a run, and return how many of `lambdas` it should take."""
@@ -54,14 +55,14 @@ class Lookahead:
             return min(self._longest, len(lambdas))
         working, budget, length = self._working, self._budget(), min(self._length, len(lambdas))
         while True:
-            self._pressure = pressure = self._forecast(lambdas[length - 1])
             self._span = max(math.log(self._here / lambdas[length - 1]), 0.01)
-            candidates = (pressure > 1 - min(self._least_margin + 1.5 * self._miss_rate * self._span, 0.5)).nonzero()[0]
-            if len(candidates) <= budget or length == 1 or pressure[candidates[0]] == math.inf:
+            self._level = 1 - min(self._least_margin + 1.5 * self._miss_rate * self._span, 0.5)
+            self._near, self._pressure = candidates, pressure = self._forecast(lambdas[length - 1])
+            if len(candidates) <= budget or length == 1 or pressure[0] == math.inf:
                 break
             length = min(length - 1, max(1, round(length * max(budget / len(candidates), 0.1) ** 0.35)))
         self._length = min(length + (length if 3 * len(candidates) < 2 * budget else 1), self._longest)
-        candidates = strongest(candidates, pressure[candidates], budget + budget // 4)
+        candidates = strongest(candidates, pressure, budget + budget // 4)
         wanted = np.zeros(len(working.holds), bool)
         wanted[candidates] = True
         working.retain(wanted[working.variables])
@@ -81,7 +82,11 @@ class Lookahead:
         if self._span:  # or else there was no forecast
             free = self._working.n_free
             used = np.concatenate((self._working.variables[free:][run.coef[-1, free:] != 0], missed))
-            rate = (1 - self._pressure[used].min(initial=1)) / self._span
+            listed = self._near.searchsorted(used, "right") - self._near.searchsorted(used)
+            if listed.all():
+                rate = (1 - self._pressure[self._near.searchsorted(used)].min(initial=1)) / self._span
+            else:
+                rate = 1.15 * (1 - self._level) / self._span
             self._miss_rate = max(rate, (rate + 2 * self._miss_rate) / 3)
 
 

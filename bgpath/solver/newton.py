@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from bgpath.penalties.base import Face
 from bgpath.runtime.jit import Indices, Vector, kernel, routine, virtual
+from bgpath.runtime.simd import fill
 from bgpath.solver import rough
 from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import align, lean_on, multiply, roughly
+from bgpath.solver.joint import join_columns
 from bgpath.solver.state import DEBT, INTERRUPTED, STUBBORN, Heading, Point, Step, Subproblem
 
 RIGHT, SCALED, SEARCH, IMAGE, DIAGONAL, SUMS, SOFTNESS = range(SPARE_ROWS := 7)  # rows of `Step.spare`
@@ -53,7 +55,7 @@ def conjugate_gradients(
     if not heading.factored:
         _prepare_diagonal(sub, point, step, face, heading)
     if roughly(sub, point):
-        rough.load(sub.crew, sub.rough, sub.columns, members, heading.followers)
+        rough.load(sub.crew, sub.rough, sub.joint, members)
     limit = 100 + len(members) // 4
     for iteration in range(limit):
         if heading.factored:
@@ -135,12 +137,15 @@ def aim(
     for j in members:
         step.target[j] = step.base[j]
         face.bend[j] += 0.0 if exact else damping * step.weight[j] / lam
+    if sub.join:
+        join_columns(sub.join, sub.columns, face, members, followers, step.listed, sub.joint)
+        fill(sub.rough.step, 0.0)
     if factored:
         # Rebuild once the iterations that a stale factor has added would have paid for a new one.
         if point.notes[DEBT] > 2 + len(members) / 16 or factor.size[0] == 0:
             restart(factor, point.curvature)
             point.notes[DEBT], exact = 0, True
-        align(sub, point, step, face, heading, factor)
+        align(sub, sub.joint, point, step, face, heading, factor)
     _set_right_side(point, step, face, heading)
     if exact and not (sub.iterate and sub.n_free > 1 and point.notes[STUBBORN] > 0):  # there may be near copies
         add_solution(factor, step.spare[RIGHT], step.target)

@@ -79,6 +79,10 @@ class Problem:
             out[chosen] = penalty.pressure(sizes[chosen], columns[chosen])
         return out
 
+    def presses(self, sizes: Vector, variables: Indices, states: Matrix, count: int) -> bool:
+        """Whether any of the first `count` may have a `pressure` above 1. This can be quicker to rule out."""
+        return self.n_classes > 1 or bool((self.penalty.focus(states).pressed(sizes, 1.0, variables) < count).any())
+
     def focused(self, states: Matrix) -> list[Penalty]:
         """The penalty that screens each class. Each row of `states` has every class's state in turn."""
         width = states.shape[1] // self.n_classes

@@ -85,15 +85,13 @@ def _run(crew: Crew, rough: Rough, columns: Columns, kind: int, size: int) -> in
 
 
 @routine
-def load(crew: Crew, rough: Rough, columns: Columns, members: Indices, followers: Indices) -> None:
-    """List a face's variables, after rounding the columns of those that are new."""
+def load(crew: Crew, rough: Rough, columns: Columns, members: Indices) -> None:
+    """List a face's members, after rounding the columns of those that are new."""
     for only_new in (True, False):
         size = 0
-        for which in (members, followers):
-            for j in which:
-                if not only_new or rough.step[j] == 0:
-                    rough.listed[size] = j
-                    size += 1
+        for j in members:
+            if not only_new or rough.step[j] == 0:
+                rough.listed[size], size = j, size + 1
         if only_new:
             _run(crew, rough, columns, LOAD, size)
 

@@ -10,6 +10,7 @@ Residuals here are always divided by their lambda.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -20,7 +21,7 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.brackets import Brackets, age, extrapolate, learn
 from bgpath.solver.problem import Problem
 
-_SECOND_SCAN = 1 << 22  # the products that calling for one more scan costs as much as
+_SECOND_SCAN = 1 << 23  # the products that calling for one more scan costs as much as
 
 
 class _ClassScreen:
@@ -59,10 +60,12 @@ class _ClassScreen:
         self._scan(columns, residuals, np.arange(count))
         return self._doubted(penalty, columns)
 
-    def forecast(self, last: float, previous: float) -> Vector:
-        out, bounded = np.empty(len(self._known.size)), self._problem.bounded
-        extrapolate(self._known, last, previous, bounded, out)
-        return self._problem.inward(out, out, EVERY) if bounded else out
+    def forecast(self, last: float, previous: float, level: float, penalty: Penalty) -> tuple[Indices, Vector]:
+        sizes, bounded = np.empty(len(self._known.size)), self._problem.bounded
+        extrapolate(self._known, last, previous, bounded, sizes)
+        sizes = self._problem.inward(sizes, sizes, EVERY) if bounded else sizes
+        near = penalty.pressed(sizes, level)
+        return near, penalty.pressure(sizes[near], near)
 
 
 class Screen:
@@ -85,12 +88,15 @@ class Screen:
     def _part(self, residuals: Matrix, k: int) -> Matrix:
         return np.ascontiguousarray(residuals.reshape(len(residuals), len(self._classes), -1)[:, k])
 
+    def _as_variables(self, by_class: Sequence[Indices]) -> Indices:
+        if len(by_class) == 1:
+            return by_class[0]
+        return np.concatenate([k * self.sizes.shape[1] + columns for k, columns in enumerate(by_class)])
+
     def doubts(self, residuals: Matrix, states: Matrix) -> Indices:
         """The variables that may matter for any of two or more residuals."""
-        d, penalties = self.sizes.shape[1], self.problem.focused(states)
-        return np.concatenate(
-            [k * d + screen.doubts(self._part(residuals, k), penalties[k]) for k, screen in enumerate(self._classes)]
-        )
+        pairs = enumerate(zip(self._classes, self.problem.focused(states), strict=True))
+        return self._as_variables([screen.doubts(self._part(residuals, k), penalty) for k, (screen, penalty) in pairs])
 
     def gradient(self, variables: Indices, residuals: Matrix) -> Matrix:
         """The exact products of some variables, in ascending order, with each residual."""
@@ -107,8 +113,8 @@ class Screen:
         gradient, columns = self.gradient(variables, residuals), self.problem.split(variables)[1]
         return self.problem.inward(gradient, gradient, columns) / self.problem.limits.factor[columns]
 
-    def forecast(self, last: float, previous: float, states: Matrix) -> Vector:
-        """Every variable's estimated pressure for a combination of the last two residuals checked. Not a bound."""
+    def forecast(self, last: float, previous: float, level: float, states: Matrix) -> tuple[Indices, Vector]:
+        """The variables likely to pass `level` at a combination of the last two residuals, and their pressures."""
         pairs = zip(self._classes, self.problem.focused(states), strict=True)
-        pressures = [penalty.pressure(screen.forecast(last, previous)) for screen, penalty in pairs]
-        return pressures[0] if len(pressures) == 1 else np.concatenate(pressures)
+        near, pressures = zip(*(screen.forecast(last, previous, level, penalty) for screen, penalty in pairs), strict=True)
+        return self._as_variables(near), np.concatenate(pressures)

@@ -35,7 +35,8 @@ class Subproblem(NamedTuple):
 
     crew: Crew
     columns: Columns
-    rough: Rough
+    joint: Columns  # of the members of the latest face; `columns` itself, unless faces have followers
+    rough: Rough  # of `joint`
     loss: Loss
     term: Term
     offset: Vector
@@ -45,6 +46,7 @@ class Subproblem(NamedTuple):
     n_free: int
     n_shared: int  # the unpenalised columns, if there are several classes; their variables end the free ones
     iterate: int  # the address of `newton.iterate_to_target`, or 0 if a factor must always serve
+    join: int  # the address of `joint.join`, if faces have followers
     balance: int  # the address of `pieces.balance`, if the penalty has pieces
 
 
@@ -90,6 +92,7 @@ class Step(NamedTuple):
     spare: Matrix  # scratch, by variable
     small: Matrix  # scratch, by piece
     rows: Vector  # scratch, by row
+    image: Vector  # the same
 
 
 @by_reference

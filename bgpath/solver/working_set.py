@@ -11,7 +11,7 @@ from bgpath.runtime.crew import MAX_PARTS, hands, run_part
 from bgpath.runtime.jit import Flags, Indices, Vector, address
 from bgpath.runtime.simd import LINE, aligned, padded
 from bgpath.runtime.threads import interruptibly
-from bgpath.solver import cholesky, pieces, rough
+from bgpath.solver import cholesky, joint, pieces, rough
 from bgpath.solver.descent import solve_run
 from bgpath.solver.edges import balance_pieces
 from bgpath.solver.newton import SPARE_ROWS, iterate, iterate_to_target
@@ -52,8 +52,8 @@ class WorkingSet:
         forward = address(run_part, cholesky.forward_task)
         self._alone = Crew(np.empty(0, np.int64), 1, np.empty((0, 0)), *tasks(), forward)
         self._table = np.empty((6, 0))
-        self._rows = aligned((5 + response.curvature_rows, response.offset.size))
-        self._curvature = self._rows[5:]
+        self._rows = aligned((6 + response.curvature_rows, response.offset.size))
+        self._curvature = self._rows[6:]
         self._state = np.tile(problem.penalty.initial_state(), (problem.n_classes, 1))
         free = np.concatenate((problem.intercepts, problem.variables(problem.free)))
         self.n_free = len(free)
@@ -130,6 +130,7 @@ class WorkingSet:
         return Subproblem(
             crew,
             pool.columns,
+            joint.allocate(pool.columns) if term.ordered else pool.columns,
             rough.allocate(len(self), pool.columns.height, crew.size) if iterative else rough.UNUSED,
             response.loss,
             term,
@@ -140,6 +141,7 @@ class WorkingSet:
             self.n_free,
             len(problem.free) if problem.n_classes > 1 else 0,
             0 if direct else address(iterate, iterate_to_target),
+            address(joint.join_columns, joint.join) if term.ordered else 0,
             balance,
         )
 
@@ -147,7 +149,7 @@ class WorkingSet:
         count = len(term.pieces)
         reals, lists = np.zeros((11 + SPARE_ROWS + count, len(self))), np.empty((5, len(self) + 1), np.int64)
         small, flags = np.zeros(pieces.scratch_shape(count)), np.zeros(padded(len(self), LINE), bool)
-        step = Step._make((*reals[:5], lists[0], lists[1], flags, reals[11:], small, self._rows[4]))
+        step = Step._make((*reals[:5], lists[0], lists[1], flags, reals[11:], small, *self._rows[4:6]))
         return step, Face._make((*lists[2:], *reals[5:11]))
 
     def solve(self, lambdas: Vector, tolerances: Vector, enough: float = -math.inf) -> Run:
