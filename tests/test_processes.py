@@ -177,8 +177,8 @@ def test_any_thread_count(large, store):
 @pytest.mark.parametrize(("family", "name"), [("gaussian", "L1"), ("multinomial", "L1"), ("cox", "SparseGroup")])
 def test_threads_that_share_the_solvers_own_loops(family, name, store, monkeypatch):
     X, y = regression(1200, 700, family=family, support=300, shared=0, density=0.6)
-    crews, hands = [], working_set.hands
-    monkeypatch.setattr(working_set, "hands", lambda count: crews.append(count) or hands(count))
+    crews, with_hands = [], working_set.with_hands
+    monkeypatch.setattr(working_set, "with_hands", lambda *given: crews.append(given[-1]) or with_hands(*given))
     options = {"family": family, "n_lambdas": 4, "lambda_min_ratio": 0.05, "tol": 1e-10}
     one, *others = (bg.fit_path(store(X), y, example_penalty(name, 700), n_threads=k, **options) for k in (1, 2, 3))
     assert max(crews) > 0

@@ -7,8 +7,7 @@ kernel takes every part that no hand has claimed, so it never waits for one that
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,12 @@ from numba.extending import intrinsic
 
 from bgpath.runtime.jit import Indices, kernel, numba_type, routine, virtual
 from bgpath.runtime.simd import aligned
-from bgpath.runtime.threads import submit
+from bgpath.runtime.threads import Result, submit
 
 MAX_PARTS = 8
 UNCLAIMED, TASK, JOB, PARTS, DISMISSED = range(5)
 FINISHED = 8  # on a cache line of its own
-_SPINS = 100_000  # a few milliseconds, after which an idle hand naps
+_SPINS = 100_000  # a few milliseconds, after which a hand listens for Ctrl-C and, if idle, naps
 
 
 @virtual
@@ -119,28 +118,49 @@ def share(board: Indices, task: int, job: Any, parts: int) -> None:
 
 
 @kernel
-def _serve(board: Indices) -> None:
-    idle = 0
-    while idle < _SPINS and _read(board, DISMISSED) == 0:
-        idle = 0 if _take_part(board) else idle + 1
+def _serve(board: Indices) -> bool:
+    """Take parts for a few milliseconds, or a few hundred of them. Returns whether there were any."""
+    spins = parts = 0
+    while spins < _SPINS and _read(board, DISMISSED) == 0:
+        taken = _take_part(board)
+        spins, parts = spins + (_SPINS // 256 if taken else 1), parts + taken
         _relax()
+    return parts > 0
 
 
-@contextmanager
-def hands(count: int) -> Iterator[Indices]:
-    """A notice board that `count` other threads watch until the block ends."""
-    board = aligned(2 * FINISHED, np.int64)
+def notice_board() -> Indices:
+    return aligned(2 * FINISHED, np.int64)
+
+
+def with_hands(task: Callable[[], Result], stop: Callable[[], None], board: Indices, count: int) -> Result:
+    """Run a long kernel on another thread, so that this one can hear Ctrl-C and call `stop`.
+
+    Meanwhile `count` hands watch the board. This thread is the first: if it slept instead, then on waking it
+    would crowd the others onto one core, and the scheduler takes milliseconds to part them.
+    """
+
+    def lead() -> Result:
+        try:
+            return task()
+        finally:
+            board[DISMISSED] = 1
 
     def serve() -> None:
         while not board[DISMISSED]:
-            _serve(board)
-            time.sleep(1e-4)
+            if not _serve(board) and not board[DISMISSED]:
+                time.sleep(1e-4)
 
     if count:
         _serve(np.ones_like(board))  # compiles here, since a hand may outlive the fit, and a fork would find it locked
-    for _ in range(count):
-        submit(serve)
+    board[DISMISSED] = 0
     try:
-        yield board
-    finally:
-        board[DISMISSED] = 1
+        if (running := submit(lead)) is None:
+            return task()
+        for _ in range(count - 1):
+            submit(serve)
+        if count:
+            serve()
+        return running.result()
+    except BaseException:
+        stop()
+        raise

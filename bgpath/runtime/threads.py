@@ -60,16 +60,6 @@ def in_chunks(task: Callable[[Iterator[slice]], Result], length: int, chunk: int
     return results + [helper.result() for helper in helpers if helper and not helper.cancel()]
 
 
-def interruptibly(task: Callable[[], Result], stop: Callable[[], None]) -> Result:
-    """Run a long kernel on another thread, so that this one can hear Ctrl-C and call `stop`."""
-    try:
-        running = submit(task)
-        return running.result() if running else task()
-    except BaseException:
-        stop()
-        raise
-
-
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on its caller's thread: its own threads would spin against ours long after each call."""

@@ -7,10 +7,9 @@ import math
 import numpy as np
 
 from bgpath.penalties.base import Face, Term
-from bgpath.runtime.crew import MAX_PARTS, hands, run_part
+from bgpath.runtime.crew import MAX_PARTS, notice_board, run_part, with_hands
 from bgpath.runtime.jit import Flags, Indices, Vector, address
 from bgpath.runtime.simd import LINE, aligned, padded
-from bgpath.runtime.threads import interruptibly
 from bgpath.solver import cholesky, joint, pieces, rough
 from bgpath.solver.descent import solve_run
 from bgpath.solver.edges import balance_pieces
@@ -50,7 +49,7 @@ class WorkingSet:
         self.notes[CEILING] = self.notes[CROWD] = math.inf
         self._pool = Pool(problem)
         forward = address(run_part, cholesky.forward_task)
-        self._alone = Crew(np.empty(0, np.int64), 1, np.empty((0, 0)), *tasks(), forward)
+        self._crew = Crew(notice_board(), 1, np.empty((0, 0)), *tasks(), forward)
         self._table = np.empty((6, 0))
         self._rows = aligned((6 + response.curvature_rows, response.offset.size))
         self._curvature = self._rows[6:]
@@ -156,12 +155,9 @@ class WorkingSet:
         """Solve each lambda in turn over these variables alone, and stop once the loss is below `enough`."""
         work = self._pool.columns.start[-1] * (6 if self.problem.design.has_row_numbers else 1) + self._rows.shape[1]
         threads = max(min(self.problem.threads, MAX_PARTS, int(work) // (4 * WORTH_SHARING)), 1)
-        if threads == 1:
-            return self._run(self._subproblem(self._alone), lambdas, tolerances, enough, work < _QUICK)
-        with hands(threads - 1) as board:
-            sums = aligned((threads - 1, self._rows.shape[1]), zero=False)
-            crew = self._alone._replace(board=board, size=threads, sums=sums)
-            return self._run(self._subproblem(crew), lambdas, tolerances, enough, work < _QUICK)
+        if threads != self._crew.size:
+            self._crew = self._crew._replace(size=threads, sums=aligned((threads - 1, self._rows.shape[1]), zero=False))
+        return self._run(self._subproblem(self._crew), lambdas, tolerances, enough, work < _QUICK)
 
     def _run(self, sub: Subproblem, lambdas: Vector, tolerances: Vector, enough: float, quick: bool) -> Run:
         count = len(lambdas)
@@ -175,11 +171,14 @@ class WorkingSet:
         def advance() -> int:
             return solve_run(sub, point, step, face, self._factor, self._free, run, done, enough)
 
+        def stop() -> None:
+            self.notes[INTERRUPTED] = 1
+
         # A small problem runs on this thread, deaf to Ctrl-C, but only for so many rounds.
         self.notes[ROUNDS_LEFT] = _QUICK_ROUNDS if quick else math.inf
         while True:
             brief = self.notes[ROUNDS_LEFT] < math.inf
-            done = advance() if brief else interruptibly(advance, lambda: self.notes.put(INTERRUPTED, 1))
+            done = advance() if brief else with_hands(advance, stop, sub.crew.board, sub.crew.size - 1)
             if self.notes[ROUNDS_LEFT] < 0:
                 self.notes[ROUNDS_LEFT] = math.inf
             elif self.notes[ROOM_WANTED]:
