@@ -10,7 +10,7 @@ import numpy as np
 
 from bgpath.designs.columns import Columns, products
 from bgpath.errors import InputError
-from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined
+from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector
 from bgpath.runtime.simd import aligned, padded
 from bgpath.runtime.threads import in_chunks
 
@@ -120,15 +120,3 @@ class Design(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.shape[0]:,} rows and {self.shape[1]:,} columns>"
-
-
-@inlined
-def report(estimates: Vector, slack: float, out: Vector) -> None:
-    """Fill in one column's row of a scan."""
-    highest = lowest = estimates[0]
-    for k in range(len(estimates) % 2, len(estimates), 2):  # in pairs, which halves each chain of comparisons
-        first, second = estimates[k], estimates[k + 1]
-        high, low = first if first > second else second, first if first < second else second
-        highest, lowest = high if high > highest else highest, low if low < lowest else lowest
-    out[HIGHEST], out[LOWEST], out[SLACK] = highest, lowest, slack
-    out[LAST], out[PREVIOUS] = estimates[-1], estimates[-2]

@@ -31,46 +31,59 @@ class Columns(NamedTuple):
 
 @inlined
 def length(columns: Columns, j: int) -> int:
-    return columns.start[j + 1] - columns.start[j]
+    return columns.start[np.uint64(j + 1)] - columns.start[np.uint64(j)]
 
 
-@reduction
-def _sparse_dot(values: Vector, rows: RowNumbers, vector: Vector) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i] * vector[rows[i]]
-    return total
+@inlined
+def _extent(columns: Columns, j: int) -> tuple[int, int, int]:
+    """Its first entry, the one after its last, and its first row. Unsigned indices skip the test for wrapping."""
+    return columns.start[np.uint64(j)], columns.start[np.uint64(j + 1)], columns.first_row[np.uint64(j)]
+
+
+@inlined
+def _sparse_dot(columns: Columns, first: int, stop: int, vector: Vector) -> float:
+    """By twos. Most sparse columns are too short to repay the branches of a vectorised loop."""
+    values, rows, one = columns.values, columns.rows, np.uint64(1)
+    even = odd = 0.0
+    for entry in range(np.uint64(first), np.uint64(stop - 1), np.uint64(2)) if stop > first else range(one, one):
+        even += values[entry] * vector[rows[entry]]
+        odd += values[entry + one] * vector[rows[entry + one]]
+    if (stop - first) & 1:
+        even += values[np.uint64(stop - 1)] * vector[rows[np.uint64(stop - 1)]]
+    return even + odd
 
 
 @inlined
 def dot(columns: Columns, j: int, vector: Vector) -> float:
     """Column j times `vector`."""
-    first, stop, row = columns.start[j], columns.start[j + 1], columns.first_row[j]
+    first, stop, row = _extent(columns, j)
     if stop - first == columns.height:
         return dot_tile(columns.values, (first,), vector, (row,), columns.height)[0]
-    return _sparse_dot(columns.values[first:stop], columns.rows[first:stop], vector[row:])
+    return _sparse_dot(columns, first, stop, vector[row:] if row else vector)
 
 
 @inlined
 def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     """Add `scale` times column j to `vector`."""
-    add_within(columns, j, scale, vector[columns.first_row[j] :])
+    row = _extent(columns, j)[2]
+    add_within(columns, j, scale, vector[row:] if row else vector)
 
 
-@routine
+@inlined
 def add_within(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     """The same, where `vector` has only the rows of j's own class."""
-    if length(columns, j) == columns.height:
-        add_scaled(vector, 0, columns.values, (columns.start[j],), (scale,), columns.height)
+    first, stop, _ = _extent(columns, j)
+    if stop - first == columns.height:
+        add_scaled(vector, 0, columns.values, (first,), (scale,), columns.height)
         return
-    for entry in range(np.uint64(columns.start[j]), np.uint64(columns.start[j + 1])):
+    for entry in range(np.uint64(first), np.uint64(stop)):
         vector[columns.rows[entry]] += scale * columns.values[entry]
 
 
 @inlined
 def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector: Vector) -> None:
     """Add `scale` times column j times `weights`, row by row, to `vector`."""
-    first, stop, row = columns.start[j], columns.start[j + 1], columns.first_row[j]
+    first, stop, row = _extent(columns, j)
     if stop - first == columns.height:
         add_product(vector, weights, row, columns.values, first, scale, columns.height)
         return

@@ -10,12 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from bgpath.designs.base import Design, Moments, Scaling, report
+from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK, Design, Moments, Scaling
 from bgpath.designs.columns import Columns, length
 from bgpath.designs.moments import describe
 from bgpath.errors import InputError
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
-from bgpath.runtime.simd import add_scaled, aligned, padded
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel
+from bgpath.runtime.simd import add_scaled, aligned, dot_tile, extremes, fill, padded, total
 from bgpath.runtime.threads import in_chunks
 
 _CHUNK_ENTRIES = 1 << 17
@@ -43,6 +43,29 @@ def _survey(X: Compressed, first: int, weights: Vector, counted: int, scratch: M
 
 
 @kernel
+def _interleave(residuals: Matrix, by_row: Matrix, sums: Vector) -> float:
+    """Put the residuals side by side, the first repeated as padding. Returns the largest norm."""
+    lanes, square = by_row.shape[1], 0.0
+    for first in range(0, len(by_row), 256):
+        rows = by_row[first : first + 256]
+        for k in range(lanes):
+            source = residuals[max(k + len(residuals) - lanes, 0), first:]
+            for i in range(len(rows)):
+                rows[i, k] = source[i]
+    for k in range(lanes):
+        source = residuals[max(k + len(residuals) - lanes, 0)]
+        sums[k], square = total(source), max(square, dot_tile(source, (0,), source, (0,), len(source))[0])
+    return math.sqrt(square)
+
+
+@inlined
+def _entry(X: Compressed, at: int, stop: int, lanes: int) -> tuple[int, float]:
+    """Where an entry's row starts in `by_row`, and its value. Past the column's end, its last row and zero."""
+    place = np.uint64(min(at, stop - 1))
+    return X.rows[place] * lanes, float(X.values[place]) * (at < stop)
+
+
+@kernel
 def _scan(
     X: Compressed,
     which: Indices,
@@ -51,25 +74,29 @@ def _scan(
     by_row: Matrix,
     sums: Vector,
     norm: float,
-    estimates: Vector,
+    estimates: Matrix,
     out: Matrix,
 ) -> None:
     """Each stored value multiplies one row of `by_row`, which holds every residual side by side."""
     lanes = by_row.shape[1]
-    for at in range(len(which)):
-        j = which[at]
-        entry, stop = np.uint64(X.start[j]), np.uint64(X.start[j + 1])
-        rounding = (stop - entry + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
-        for k in range(lanes):
-            estimates[k] = -centre[j] * sums[k]
-        while entry + np.uint64(4) <= stop:
-            rows, values = X.rows[entry:], X.values[entry:]
-            starts = rows[0] * lanes, rows[1] * lanes, rows[2] * lanes, rows[3] * lanes
-            add_scaled(estimates, 0, by_row, starts, (values[0], values[1], values[2], values[3]), lanes)
-            entry += np.uint64(4)
-        for rest in range(entry, stop):
-            add_scaled(estimates, 0, by_row, (X.rows[rest] * lanes,), (X.values[rest],), lanes)
-        report(estimates, rounding, out[at])
+    for first in range(0, len(which), len(estimates)):
+        block = which[first : first + len(estimates)]
+        for i in range(len(block)):
+            fill(estimates[i], 0.0)
+        for i in range(len(block)):
+            j = np.uint64(block[i])
+            start, stop = np.int64(X.start[j]), np.int64(X.start[j + np.uint64(1)])
+            out[np.uint64(first + i), SLACK] = (stop - start + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
+            if centre[j] != 0:
+                add_scaled(estimates, i * lanes, sums, (0,), (-centre[j],), lanes)
+            for at in range(start, stop, 4):  # by fours even in a short column, whose length no branch could guess
+                (a, e), (b, f) = _entry(X, at, stop, lanes), _entry(X, at + 1, stop, lanes)
+                (c, g), (d, h) = _entry(X, at + 2, stop, lanes), _entry(X, at + 3, stop, lanes)
+                add_scaled(estimates, i * lanes, by_row, (a, b, c, d), (e, f, g, h), lanes)
+        for i in range(len(block)):
+            row, products = out[np.uint64(first + i)], estimates[i]
+            row[LOWEST], row[HIGHEST] = extremes(products)
+            row[LAST], row[PREVIOUS] = products[-1], products[-2]
 
 
 @kernel
@@ -144,20 +171,16 @@ class SparseDesign(Design):
         return np.where(np.abs(moments.mean) > moments.spread, moments.mean, 0.0)
 
     def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
-        n, count = self.shape[0], len(residuals)
-        lanes = np.maximum(np.arange(count - padded(count), count), 0)  # padding repeats the first residual
-        by_row = aligned((n, len(lanes)), zero=False)
-        by_row[:] = residuals[lanes, :n].T
-        sums = residuals.sum(axis=1)[lanes]
-        norm = math.sqrt(n * np.einsum("ij,ij->i", residuals, residuals).max())
-        out = np.empty((len(which), 5))
+        n, lanes = self.shape[0], padded(len(residuals))
+        by_row, sums, out = aligned((n, lanes), zero=False), np.empty(lanes), np.empty((len(which), 5))
+        norm = math.sqrt(n) * _interleave(residuals, by_row, sums)
 
         def scan(chunks: Iterator[slice]) -> None:
-            estimates = aligned(len(lanes))
+            estimates = aligned((32, lanes))
             for chunk in chunks:
                 _scan(self._X, which[chunk], centre, self.plain, by_row, sums, norm, estimates, out[chunk])
 
-        in_chunks(scan, len(which), self._chunk, threads)
+        in_chunks(scan, len(which), 1 + self._chunk * len(which) // self.shape[1] + 2000, threads)
         return out
 
     def lengths(self, which: Indices, centre: Vector) -> Indices:
@@ -167,7 +190,9 @@ class SparseDesign(Design):
         return np.where((centre[which] != 0) | (4 * sizes >= height), height, sizes)
 
     def root_lengths(self, centre: Vector) -> Vector:
-        return np.sqrt(np.where(centre == 0, np.diff(self._X.start), self.shape[0]))
+        roots = np.subtract(self._X.start[1:], self._X.start[:-1], dtype=np.float64)
+        roots[centre != 0] = self.shape[0]
+        return np.sqrt(roots, out=roots)
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
         _gather(self._X, self.shape[0], which, scaling, out)

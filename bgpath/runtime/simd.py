@@ -231,12 +231,12 @@ def mix(_: Any, first: Any, first_start: Any, second: Any, second_start: Any, sc
 
 @intrinsic
 def _extremes(_: Any, values: Any, length: Any) -> Any:
-    """Over whole pairs of lines. The auto-vectoriser will not touch minima of floats, for fear of NaN."""
+    """Over whole lines. The auto-vectoriser will not touch minima of floats, for fear of NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source, stop = _Lanes(context, builder, values, arguments[0], 16), arguments[1]
+        source, stop = _Lanes(context, builder, values, arguments[0], LINE // 8), arguments[1]
         ends = {"<": math.inf, ">": -math.inf}
-        best = {test: cgutils.alloca_once_value(builder, source.type([end] * 16)) for test, end in ends.items()}
+        best = {test: cgutils.alloca_once_value(builder, source.type([end] * source.type.count)) for test, end in ends.items()}
 
         def better(test: str, new: Any, old: Any) -> Any:
             return builder.select(builder.fcmp_ordered(test, new, old), new, old)
@@ -246,7 +246,7 @@ def _extremes(_: Any, values: Any, length: Any) -> Any:
                 vector = better(test, *(_pick(builder, vector, range(i, i + lanes // 2)) for i in (0, lanes // 2)))
             return builder.extract_element(vector, _INT(0))
 
-        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(16)) as (index, _):
+        with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(source.type.count)) as (index, _):
             for test, slot in best.items():
                 builder.store(better(test, source.load(stop.type(0), index), builder.load(slot)), slot)
         folded = [fold(test, builder.load(slot)) for test, slot in best.items()]
@@ -258,7 +258,7 @@ def _extremes(_: Any, values: Any, length: Any) -> Any:
 @inlined
 def extremes(values: Vector) -> tuple[float, float]:
     """The lowest value and the highest, NaN aside."""
-    whole = len(values) & -16
+    whole = len(values) & -8
     low, high = _extremes(values, whole) if whole else (math.inf, -math.inf)
     for value in values[whole:]:
         low, high = value if value < low else low, value if value > high else high

@@ -72,7 +72,9 @@ class WorkingSet:
         variables = variables[~self.holds[variables]]
         if not len(variables):
             return
-        old = len(self)
+        old, problem = len(self), self.problem
+        if old and problem.design.has_row_numbers:  # loops over short columns are twice as fast when lengths repeat
+            variables = variables[problem.design.lengths(problem.split(variables)[1], problem.scaling.centre).argsort()]
         self._pool.add(variables)
         table = np.zeros((len(self._table), old + len(variables)))
         table[:, :old], table[BOUND, old:], table[DIAGONAL, old:] = self._table, np.inf, -1
