@@ -142,7 +142,7 @@ def aim(
         fill(sub.rough.step, 0.0)
     if factored:
         # Rebuild once the iterations that a stale factor has added would have paid for a new one.
-        if point.notes[DEBT] > 2 + len(members) / 16 or factor.size[0] == 0:
+        if point.notes[DEBT] > 6 + len(members) / 12 or factor.size[0] == 0:
             restart(factor, point.curvature)
             point.notes[DEBT], exact = 0, True
         align(sub, sub.joint, point, step, face, heading, factor)

@@ -27,7 +27,7 @@ def worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool, tur
     size = stored = 0
     for j in live:
         size += point.coef[j] != 0
-        stored += length(sub.columns, j) if point.coef[j] != 0 else 0
+        stored += length(sub.columns, j) + 20 if point.coef[j] != 0 else 0
     cheap = size <= 40 if has_small_blocks(sub) else size * size <= (6 if was else 4) * stored
     if sub.term.ordered and size > 700 and sub.columns.height > 300:  # at first, most clusters change in every round
         cheap = cheap and turn >= 6
@@ -51,7 +51,7 @@ def clear_entrants(sub: Subproblem, point: Point, step: Step, face: Face, live: 
 def forcing(sub: Subproblem, shortfall: float, members: int, turn: int) -> float:
     """How far conjugate gradients should go: no further than the gap needs, or than the face is likely to hold."""
     steady = 10 * members < sub.columns.height and len(sub.rough.codes) > 0  # tall, and its iterations are cheap
-    least = 0.15 if sub.term.ordered else 1e-4 if steady else 0.03 if turn == 0 else 0.003
+    least = 0.15 if sub.term.ordered else 1e-4 if steady else 0.05 if turn == 0 else 0.003
     return min(max(0.3 * shortfall, least), 0.3)
 
 
