@@ -42,7 +42,7 @@ class Design(ABC):
     plain: Moments  # with equal weights
     has_row_numbers = False  # whether `gather` writes sparse columns
     feature_names: tuple[str, ...] | None = None
-    scan_width = 4  # residuals that a scan takes for the price of one
+    scan_width = 2  # residuals that a scan takes for the price of one
     scan_cost = 1.0  # beside scanning a sketch in memory; the dearer, the more lambdas the solver checks at once
     working_memory = math.inf  # bytes of gathered columns that the solver should try to stay within
 

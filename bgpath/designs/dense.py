@@ -14,7 +14,7 @@ from bgpath.designs.coded import CodedDesign, Codes
 from bgpath.designs.columns import Columns
 from bgpath.designs.moments import describe, mask
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, grid
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine
 from bgpath.runtime.simd import LINE, aligned, padded, prefetch
 from bgpath.runtime.threads import in_chunks, serial_blas
 
@@ -48,25 +48,31 @@ def _read(X: Array, which: Indices, out: Matrix) -> None:
             target[i] = source[i]
 
 
+@inlined
+def _fetch(array: Array, first: int, size: int) -> None:
+    for byte in range(first, first + min(size, 1 << 16), LINE):
+        prefetch(array, byte)
+
+
 @kernel
-def _survey(X: Array, which: Indices, weights: Vector, scratch: Matrix, records: Matrix, codes: Codes) -> None:
-    """Fill in the records of some columns, and their codes if `codes` has rows."""
-    counted, weightless = 0, False
-    for i in range(len(weights)):
-        counted, weightless = i if weights[i] > 0 else counted, weightless or weights[i] == 0
-    half = min(len(weights) * X.strides[0] // 2, 1 << 16) if len(scratch) == 1 else 0
-    for first in range(0, len(which), len(scratch)):
-        block = which[first : first + len(scratch)]
-        _read(X, block, scratch)
-        for c in range(len(block)):
-            values, j, ahead = scratch[c, : len(weights)], first + c, (block[c] + 1) * X.strides[1]
-            if weightless:
-                mask(values, weights, values[counted])
-            for byte in range(ahead, ahead + half, LINE):  # the next column arrives during this one's arithmetic
-                prefetch(X, byte)
-            low, high, records[MEAN, j], records[SPREAD, j] = describe(values, weights, 0.0)
-            for byte in range(ahead + half, ahead + 2 * half, LINE):
-                prefetch(X, byte)
+def _survey(X: Array | None, which: Indices, weights: Vector, block: Matrix, records: Matrix, codes: Codes) -> None:
+    """Fill in the records of some columns, and their codes if `codes` has rows.
+
+    They are read from X into the rows of `block`, a few at a time. Without X, they are those rows already.
+    """
+    n, stand_in, counted = len(weights), 0, 0
+    for i in range(n):
+        stand_in, counted = i if weights[i] > 0 else stand_in, counted + (weights[i] > 0)
+    for first in range(0, len(which), len(block)):
+        some = which[first : first + len(block)]
+        if X is not None:
+            _read(X, some, block)
+            for c in range(len(some) if counted < n else 0):
+                mask(block[c, :n], weights, block[c, stand_in])
+            _fetch(X, (some[0] + 1) * X.strides[1], n * X.strides[0] if len(block) == 1 else 0)
+        for c in range(len(some)):
+            values, j = block[c, :n], first + c
+            low, high, records[MEAN, j], records[SPREAD, j] = describe(values, weights, 0.0, 1 / n)
             if len(codes):
                 middle, step = grid(low, high)
                 records[MIDDLE, j], records[STEP, j] = middle, step
@@ -117,8 +123,11 @@ def scratch_for(X: Array) -> Matrix:
 def survey(X: Array, columns: slice, weights: Vector, scratch: Matrix, codes: Codes | None = None) -> Matrix:
     """The records of some adjacent columns: their moments and, if there is room for `codes`, the rest."""
     which = np.arange(columns.start, columns.stop)
-    records = np.empty((5, len(which)))
-    _survey(*readable(X, which), weights, scratch, records, np.empty((0, 0), np.int8) if codes is None else codes)
+    records, codes = np.empty((5, len(which))), np.empty((0, 0), np.int8) if codes is None else codes
+    if X.dtype == np.float64 and X.flags.f_contiguous and X.flags.aligned and weights.all():
+        _survey(None, which, weights, X.T[columns], records, codes)
+    else:
+        _survey(*readable(X, which), weights, scratch, records, codes)
     return records
 
 

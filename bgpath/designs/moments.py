@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 
 from bgpath.runtime.jit import Vector, inlined, reduction, routine
-from bgpath.runtime.simd import extremes
+from bgpath.runtime.simd import summary
+
+_TRIES = 3
 
 
 @routine
@@ -13,14 +15,6 @@ def mask(values: Vector, weights: Vector, stand_in: float) -> None:
     """Overwrite the values that have no weight, however wild, with one that has."""
     for i in range(len(values)):
         values[i] = values[i] if weights[i] > 0 else stand_in
-
-
-@reduction
-def _weighted_sum(values: Vector, weights: Vector) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += weights[i] * values[i]
-    return total
 
 
 @routine
@@ -40,19 +34,23 @@ def _deviations(values: Vector, weights: Vector, mean: float, gain: float) -> tu
 
 
 @inlined
-def describe(values: Vector, weights: Vector, zeros: float) -> tuple[float, float, float, float]:
+def describe(values: Vector, weights: Vector, zeros: float, usual: float) -> tuple[float, float, float, float]:
     """The lowest value, the highest, the mean and the spread. `zeros` is the weight of unlisted zeros.
 
-    Values of no weight must have been masked or left out.
+    Values of no weight must have been masked or left out. It is quickest if the others have the `usual` weight.
     """
-    low, high = extremes(values)
+    low, high, mean = summary(values, usual)
     if zeros > 0:
         low, high = min(low, 0.0), max(high, 0.0)
-    mean = _weighted_sum(values, weights)
     if low == high:
-        return low, high, low + 0 * mean, 0.0  # the product carries any NaN
-    width = high - low
-    first, second = _deviations(values, weights, mean, 1 / width)
-    first -= zeros * (mean / width)
-    second += zeros * (mean / width) ** 2
-    return low, high, mean + first * width, width * math.sqrt(abs(second - first * first))
+        return low, high, low if mean == mean else mean, 0.0  # a NaN shows only in the sum
+    mean, width = low if mean < low else high if mean > high else mean, high - low
+    gain = 1 / width
+    for _ in range(_TRIES):
+        first, second = _deviations(values, weights, mean, gain)
+        first -= zeros * (mean * gain)
+        second += zeros * (mean * gain) ** 2
+        mean += first * width
+        if not 2 * first * first > second:  # or else the mean was guessed so badly that digits would cancel
+            break
+    return low, high, mean, width * math.sqrt(abs(second - first * first))

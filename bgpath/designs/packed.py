@@ -81,7 +81,7 @@ def _shares(packed: Bytes, planes: Matrix, out: Matrix) -> None:
 def _describe(tables: Matrix, shares: Matrix, out: Matrix) -> None:
     for j in range(len(tables)):
         mask(tables[j], shares[j], tables[j, shares[j].argmax()])
-        _, _, out[MEAN, j], out[SPREAD, j] = describe(tables[j], shares[j], 0.0)
+        _, _, out[MEAN, j], out[SPREAD, j] = describe(tables[j], shares[j], 0.0, 0.25)
 
 
 class PackedDesign(CodedDesign):

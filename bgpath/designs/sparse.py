@@ -15,7 +15,7 @@ from bgpath.designs.columns import Columns, length
 from bgpath.designs.moments import describe
 from bgpath.errors import InputError
 from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel
-from bgpath.runtime.simd import add_scaled, aligned, dot_tile, extremes, fill, padded, total
+from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, padded, summary, total
 from bgpath.runtime.threads import in_chunks
 
 _CHUNK_ENTRIES = 1 << 17
@@ -28,9 +28,9 @@ class Compressed(NamedTuple):
 
 
 @kernel
-def _survey(X: Compressed, first: int, weights: Vector, counted: int, scratch: Matrix, out: Matrix) -> None:
-    """The mean and spread of columns from `first` on. `counted` rows have positive weight."""
-    for c in range(len(out)):
+def _survey(X: Compressed, first: int, stop: int, weights: Vector, counted: int, scratch: Matrix, out: Matrix) -> None:
+    """The mean and spread of some adjacent columns. `counted` rows have positive weight."""
+    for c in range(stop - first):
         begin, size = X.start[first + c], X.start[first + c + 1] - X.start[first + c]
         listed, listed_weight = 0, 0.0
         for i in range(size):
@@ -39,7 +39,7 @@ def _survey(X: Compressed, first: int, weights: Vector, counted: int, scratch: M
             listed += weight > 0
             listed_weight += weight
         zeros = max(1 - listed_weight, 1e-300) if listed < counted else 0.0
-        _, _, out[c, 0], out[c, 1] = describe(scratch[0, :listed], scratch[1, :listed], zeros)
+        _, _, out[0, first + c], out[1, first + c] = describe(scratch[0, :listed], scratch[1, :listed], zeros, 1 / counted)
 
 
 @kernel
@@ -95,7 +95,7 @@ def _scan(
                 add_scaled(estimates, i * lanes, by_row, (a, b, c, d), (e, f, g, h), lanes)
         for i in range(len(block)):
             row, products = out[np.uint64(first + i)], estimates[i]
-            row[LOWEST], row[HIGHEST] = extremes(products)
+            row[LOWEST], row[HIGHEST], _ = summary(products, 0.0)
             row[LAST], row[PREVIOUS] = products[-1], products[-2]
 
 
@@ -156,15 +156,15 @@ class SparseDesign(Design):
         self.check_finite()
 
     def moments(self, weights: Vector, threads: int) -> Moments:
-        out, counted = np.empty((self.shape[1], 2)), int(np.count_nonzero(weights))
+        out, counted = np.empty((2, self.shape[1])), int(np.count_nonzero(weights))
 
         def survey(chunks: Iterator[slice]) -> None:
             scratch = np.empty((2, self.shape[0]))
             for chunk in chunks:
-                _survey(self._X, chunk.start, weights, counted, scratch, out[chunk])
+                _survey(self._X, chunk.start, chunk.stop, weights, counted, scratch, out)
 
         in_chunks(survey, self.shape[1], self._chunk, threads)
-        return Moments(*out.T.copy())
+        return Moments(*out)
 
     def centres(self, moments: Moments) -> Vector:
         # Centring fills a column in, so it is kept for those that are mostly full and lean on the intercept.

@@ -230,13 +230,15 @@ def mix(_: Any, first: Any, first_start: Any, second: Any, second_start: Any, sc
 
 
 @intrinsic
-def _extremes(_: Any, values: Any, length: Any) -> Any:
-    """Over whole lines. The auto-vectoriser will not touch minima of floats, for fear of NaN."""
+def _summary(_: Any, values: Any, length: Any, scale: Any) -> Any:
+    """`summary` of whole lines. The auto-vectoriser will not touch minima of floats, for fear of NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, stop = _Lanes(context, builder, values, arguments[0], LINE // 8), arguments[1]
         ends = {"<": math.inf, ">": -math.inf}
         best = {test: cgutils.alloca_once_value(builder, source.type([end] * source.type.count)) for test, end in ends.items()}
+
+        total, gain = cgutils.alloca_once_value(builder, source.type(None)), source.repeat(arguments[2])
 
         def better(test: str, new: Any, old: Any) -> Any:
             return builder.select(builder.fcmp_ordered(test, new, old), new, old)
@@ -247,28 +249,31 @@ def _extremes(_: Any, values: Any, length: Any) -> Any:
             return builder.extract_element(vector, _INT(0))
 
         with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(source.type.count)) as (index, _):
+            line = source.load(stop.type(0), index)
+            builder.store(_multiply_add(builder, builder.load(total), line, gain), total)
             for test, slot in best.items():
-                builder.store(better(test, source.load(stop.type(0), index), builder.load(slot)), slot)
-        folded = [fold(test, builder.load(slot)) for test, slot in best.items()]
+                builder.store(better(test, line, builder.load(slot)), slot)
+        folded = [fold(test, builder.load(slot)) for test, slot in best.items()] + _totals(builder, [builder.load(total)])
         return context.make_tuple(builder, signature.return_type, folded)
 
-    return types.UniTuple(types.float64, 2)(values, types.int64), emit
+    return types.UniTuple(types.float64, 3)(values, types.int64, types.float64), emit
 
 
 @inlined
-def extremes(values: Vector) -> tuple[float, float]:
-    """The lowest value and the highest, NaN aside."""
+def summary(values: Vector, scale: float) -> tuple[float, float, float]:
+    """The lowest value and the highest, NaN aside, and the sum of each times `scale`."""
     whole = len(values) & -8
-    low, high = _extremes(values, whole) if whole else (math.inf, -math.inf)
-    for value in values[whole:]:
-        low, high = value if value < low else low, value if value > high else high
-    return low, high
+    low, high, result = _summary(values, whole, scale) if whole else (math.inf, -math.inf, 0.0)
+    for i in range(np.uint64(whole), np.uint64(len(values))):
+        value = values[i]
+        low, high, result = value if value < low else low, value if value > high else high, result + scale * value
+    return low, high, result
 
 
 @routine
 def largest(values: Vector) -> float:
     """The largest size, or a tiny one that can still be divided by."""
-    low, high = extremes(values)
+    low, high, _ = summary(values, 0.0)
     return max(-low, high, 1e-300)
 
 

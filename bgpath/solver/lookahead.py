@@ -56,7 +56,7 @@ class Lookahead:
         working, budget, length = self._working, self._budget(), min(self._length, len(lambdas))
         while True:
             self._span = max(math.log(self._here / lambdas[length - 1]), 0.01)
-            self._level = 1 - min(self._least_margin + 1.5 * self._miss_rate * self._span, 0.5)
+            self._level = 1 - min(self._least_margin + 1.15 * self._miss_rate * self._span, 0.5)
             self._near, self._pressure = candidates, pressure = self._forecast(lambdas[length - 1])
             if len(candidates) <= budget or length == 1 or pressure[0] == math.inf:
                 break

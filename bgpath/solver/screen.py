@@ -48,17 +48,18 @@ class _ClassScreen:
 
     def doubts(self, residuals: Matrix, penalty: Penalty) -> Indices:
         age(self._known, residuals)
-        design, count = self._problem.design, len(residuals)
+        design, count, first = self._problem.design, len(residuals), 0
         columns = penalty.pressed(self._known.size, 1.0)
         saving = len(columns) * (min(design.shape[0], 1000) + 100) * (count - self._knots)
         if saving > _SECOND_SCAN and design.scan_cost == 1:
             self._scan(columns, residuals, np.arange(self._knots) * (count - 1) // (self._knots - 1))
-            scanned, columns = len(columns), self._doubted(penalty, columns)
-            # The more the path bends, the more knots it needs.
-            change = int(3 * len(columns) > scanned) - int(12 * len(columns) < scanned)
-            self._knots = max(self._knots + change * design.scan_width, design.scan_width)
+            first, columns = len(columns), self._doubted(penalty, columns)
         self._scan(columns, residuals, np.arange(count))
-        return self._doubted(penalty, columns)
+        second, columns = len(columns), self._doubted(penalty, columns)
+        if first:  # the more the path bends, the more knots it needs
+            wasted = (second - len(columns)) * count / (first * design.scan_width)
+            self._knots = max(self._knots + design.scan_width * ((wasted > 0.7) - (wasted < 0.03)), design.scan_width)
+        return columns
 
     def forecast(self, last: float, previous: float, level: float, penalty: Penalty) -> tuple[Indices, Vector]:
         sizes, bounded = np.empty(len(self._known.size)), self._problem.bounded
