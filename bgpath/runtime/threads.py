@@ -23,6 +23,7 @@ def _pool() -> ThreadPoolExecutor:
 
 @cache
 def _blas() -> tuple[Any, threading.Lock]:
+    import scipy.linalg  # noqa: F401  (the controller sees only the libraries that are loaded)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController(), threading.Lock()

@@ -82,13 +82,15 @@ def find_missed(screen: Screen, working: WorkingSet, run: Run, residuals: Matrix
 
     Where no variable outside the working set is under pressure, the gap over it is the gap over all.
     """
-    doubts = screen.doubts(residuals, run.state)
+    doubts = working.variables[:0] if working.complete else screen.doubts(residuals, run.state)
     outside = doubts[~working.holds[doubts]]
     if not len(outside):
         return len(run.lambdas), outside
     problem, inside = screen.problem, working.variables[working.n_free :]
     inside_sizes = run.bound[:, working.n_free :] / problem.limits.factor[problem.split(inside)[1]]
     sizes, variables = np.hstack((screen.exact(outside, run.duals), inside_sizes)), np.concatenate((outside, inside))
+    if not problem.presses(sizes.max(axis=0), variables, run.state, len(outside)):
+        return len(run.lambdas), outside[:0]
     pressure = np.zeros((len(sizes), len(outside)))
     for k, (row, state) in enumerate(zip(sizes, run.state, strict=True)):
         if problem.presses(row, variables, state[None], len(outside)):

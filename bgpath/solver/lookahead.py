@@ -25,7 +25,6 @@ class Lookahead:
         self._screen, self._working, self._problem = null.screen, null.working, null.problem
         self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST if len(null.residual) <= 256 else 24)
         self._length = self._longest if null.problem.design.scan_cost > 1 else min(16, self._longest)
-        self._screened = null.problem.n_classes * np.count_nonzero(null.problem.gain)
         # Short columns cost so little, beside a run that must be repeated, that the margin can be generous.
         short = null.problem.design.shape[0] <= 128 and not null.problem.penalty.ties_magnitudes
         self._least_margin, self._least_spare = (0.15, 1000) if short else (0.02, 450)
@@ -50,7 +49,7 @@ class Lookahead:
 
     def plan(self, lambdas: Vector) -> int:
         """Fill the working set for a run, and return how many of `lambdas` it should take."""
-        if len(self._working) - self._working.n_free == self._screened:  # there is nothing left to guess
+        if self._working.complete:
             self._span = 0.0
             return min(self._longest, len(lambdas))
         working, budget, length = self._working, self._budget(), min(self._length, len(lambdas))

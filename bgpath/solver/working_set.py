@@ -56,6 +56,7 @@ class WorkingSet:
         self._state = np.tile(problem.penalty.initial_state(), (problem.n_classes, 1))
         free = np.concatenate((problem.intercepts, problem.variables(problem.free)))
         self.n_free = len(free)
+        self._possible = self.n_free + problem.n_classes * np.count_nonzero(problem.gain)
         self._factor = cholesky.allocate(min(n, d, 112), 0, self._curvature)
         self._free = cholesky.allocate(self.n_free, self.n_free, self._curvature)
         self.add(free)
@@ -66,6 +67,11 @@ class WorkingSet:
     @property
     def coef(self) -> Vector:
         return self._table[COEF]
+
+    @property
+    def complete(self) -> bool:
+        """Whether it holds every variable. It then keeps them all, and there is nothing to screen."""
+        return len(self) == self._possible
 
     def add(self, variables: Indices) -> None:
         """Take in those of `variables` that are not here yet, with coefficients of zero."""
