@@ -1,7 +1,8 @@
-"""The Gram mode: least squares on tall data, solved on d + 1 rows in place of n.
+"""The Gram mode: least squares on tall data, solved on about d rows in place of n.
 
-If R'R is the Gram matrix of the scaled columns and the response, then R's columns pose the same problem. The
-driver solves that one like any other, and each gap grows by what rounding in the Gram matrix could hide.
+If R'R is the Gram matrix of the scaled columns and the response, then R's columns pose the same problem. So does the
+identity, with the Gram matrix for the loss's Hessian, which is quicker but gives sweeps less to go on. The driver
+solves either like any other problem, and each gap grows by what rounding in the Gram matrix could hide.
 """
 
 from __future__ import annotations
@@ -10,11 +11,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
-from bgpath.designs.base import Scaling
+from bgpath.designs.base import Design, Scaling
 from bgpath.designs.dense import GRAM_BLOCK, DenseDesign
+from bgpath.designs.sparse import SparseDesign
+from bgpath.families.base import Response
+from bgpath.families.covariance import from_gram
 from bgpath.families.gaussian import TARGET, least_squares
 from bgpath.penalties.base import Limits
+from bgpath.penalties.coordinatewise import Coordinatewise
 from bgpath.runtime.jit import Matrix, Vector
 from bgpath.runtime.threads import serial_blas
 from bgpath.solver.driver import Start, Stretch, trace
@@ -52,20 +58,35 @@ def root_of(gram: Matrix, norms: Vector) -> Matrix:
     return columns.T
 
 
-def compressed(problem: Problem, root: Matrix) -> Problem:
-    rows, d = len(root), root.shape[1] - 1
-    gain, ones = problem.scaling.gain, np.ones(rows)
+def _restated(problem: Problem, design: Design, response: Response) -> Problem:
+    (rows, d), gain = design.shape, problem.scaling.gain
     bounds = (np.divide(bound, gain, out=np.array(bound), where=gain > 0) for bound in problem.limits[1:])
     return replace(
         problem,
-        design=DenseDesign(root[:, :d], None, problem.threads),
+        design=design,
         scaling=Scaling(np.zeros(d), (gain > 0).astype(float)),
         spread=problem.spread * gain / np.sqrt(rows),
-        weights=ones / rows,
-        response=least_squares(root[:, d], ones),
+        weights=np.full(rows, 1 / rows),
+        response=response,
         limits=Limits(problem.limits.factor, *bounds),
         intercept=False,  # the columns and the response are centred already
     )
+
+
+def compressed(problem: Problem, root: Matrix) -> Problem:
+    design = DenseDesign(root[:, :-1], None, problem.threads)
+    return _restated(problem, design, least_squares(root[:, -1], np.ones(len(root))))
+
+
+def _smallest(problem: Problem, gram: Matrix, norms: Vector) -> Problem:
+    """The problem on the identity, if that suits it, or else on the root."""
+    d = len(gram) - 1
+    if isinstance(problem.penalty, Coordinatewise) and d >= 100:
+        gains = np.divide(1, norms[:d], out=np.zeros(d), where=norms[:d] > 0)
+        bands = (slice(first, min(first + 64, d)) for first in range(0, d, 64))
+        if sum(np.count_nonzero(np.abs(gram[rows, :d] * gains) > 0.95 * norms[rows, None]) for rows in bands) == np.count_nonzero(gains):
+            return _restated(problem, SparseDesign(sp.eye_array(d, format="csc"), 1), from_gram(gram))
+    return compressed(problem, root_of(gram, norms))
 
 
 def gram_error(n: int, d: int) -> float:
@@ -99,7 +120,7 @@ def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Sta
         above = np.count_nonzero(lambdas >= null.lambda_max)
         yield from trace(null, lambdas[:above], tol, enough, None)
         lambdas, norms = lambdas[above:], np.sqrt(gram.diagonal())
-        small = Null(compressed(problem, root_of(gram, norms)))
+        small = Null(_smallest(problem, gram, norms))
         small.working.add(problem.gain.nonzero()[0])  # most will enter, and a missed one would repeat a run
         for stretch in trace(small, lambdas, tol / 10, enough, start):
             stretch = stretch._replace(gap=stretch.gap + _allowance(problem, stretch, norms))

@@ -30,7 +30,7 @@ class Stretch(NamedTuple):
     eta: Matrix
 
     @classmethod
-    def of(cls, variables: Indices, lambdas: Vector, run: Run, rows: Indices) -> Stretch:
+    def of(cls, variables: Indices, lambdas: Vector, run: Run, rows: Indices | slice) -> Stretch:
         return cls(variables, lambdas, *(field[rows] for field in (run.coef, run.loss, run.gap, run.penalty, run.eta)))
 
     def head(self, count: int) -> Stretch:
@@ -69,8 +69,8 @@ def trace(null: Null, lambdas: Vector, tol: float, enough: float, start: Start |
         run = pricing.solve(lambdas[done:planned], tolerances[done:planned], enough)
         sound, missed = find_missed(null.screen, working, run, lookahead.residuals(run))
         lookahead.learn(run, sound, missed)
-        rows = shown[done : done + sound].nonzero()[0]
-        yield Stretch.of(working.variables, lambdas[done + rows], run, rows)
+        rows = slice(sound) if shown[done : done + sound].all() else shown[done : done + sound].nonzero()[0]
+        yield Stretch.of(working.variables, lambdas[done:][rows], run, rows)
         done += sound
         if len(missed):
             working.add(missed)

@@ -21,7 +21,7 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.brackets import Brackets, age, extrapolate, learn
 from bgpath.solver.problem import Problem
 
-_SECOND_SCAN = 1 << 23  # the products that calling for one more scan costs as much as
+_SECOND_SCAN = 1 << 21  # the products that calling for one more scan costs as much as
 
 
 class _ClassScreen:

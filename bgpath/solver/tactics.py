@@ -28,6 +28,8 @@ def worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool, tur
     for j in live:
         size += point.coef[j] != 0
         stored += length(sub.columns, j) + 20 if point.coef[j] != 0 else 0
+    if sub.loss.quadratic and not sub.loss.diagonal:  # the Hessian itself is then a dense matrix
+        stored += size * sub.columns.height
     cheap = size <= 40 if has_small_blocks(sub) else size * size <= (6 if was else 4) * stored
     if sub.term.ordered and size > 700 and sub.columns.height > 300:  # at first, most clusters change in every round
         cheap = cheap and turn >= 6
