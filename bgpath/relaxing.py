@@ -18,7 +18,6 @@ from bgpath.solver.divergence import refuse_divergence
 from bgpath.solver.driver import Stretch
 from bgpath.solver.null import Null
 from bgpath.solver.problem import Problem
-from bgpath.solver.state import FROZEN
 from bgpath.solver.working_set import WorkingSet
 
 
@@ -27,7 +26,6 @@ class Gauge:
 
     def __init__(self, problem: Problem) -> None:
         self._working = WorkingSet(problem)
-        self._working.notes[FROZEN] = 1
         self._outer = problem.penalty.outer(problem.limits.factor, problem.n_classes)
 
     def measure(self, stretch: Stretch) -> Stretch:
@@ -37,7 +35,7 @@ class Gauge:
         for k, coef in enumerate(stretch.coef):
             working.restart_from(np.empty(0))
             working.set(stretch.variables[coef != 0], coef[coef != 0])
-            run = working.solve(np.ones(1), np.zeros(1))
+            run = working.measure(1.0)
             loss[k], penalty[k], eta[k] = run.loss[0], run.penalty[0], run.eta[0]
             if self._outer is not None:
                 penalty[k] = self._outer.rise(float(penalty[k]))

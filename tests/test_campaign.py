@@ -27,6 +27,7 @@ HARD = {
     "a steep conjugate at a bound": 1190,
     "the same, with two bounds": 3418,
     "a near copy of an unpenalised column": 1201,
+    "a composed penalty whose price barely moves": 5378,
 }
 
 

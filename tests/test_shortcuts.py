@@ -53,7 +53,7 @@ def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, monkey
 def test_a_useless_forecast_costs_only_time(store, monkeypatch):
     X, y = regression(50, 3000, shared=0.6)
     expected = bg.fit_path(store(X), y, **TIGHT)
-    monkeypatch.setattr(Screen, "forecast", lambda *_: np.zeros(3000))
+    monkeypatch.setattr(Screen, "forecast", lambda *_: (np.empty(0, np.int64), np.empty(0)))
     assert_same_path(certified_path(store(X), y, **TIGHT), expected)
 
 

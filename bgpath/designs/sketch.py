@@ -96,7 +96,10 @@ def _multiply(codes: NDArray[np.int8], places: Indices, size: int, probe: NDArra
         for first in range(0, height, _SPAN):
             starts, span = (a + first, b + first, c + first, d + first), min(_SPAN, height - first)
             for k in range(np.uint64(0), np.uint64(len(probe)), np.uint64(2)):
-                rows, ahead = (np.int64(k) * height + first, np.int64(k) * height + height + first), (e + first, f + first, g + first, h + first)
+                rows, ahead = (
+                    (np.int64(k) * height + first, np.int64(k) * height + height + first),
+                    (e + first, f + first, g + first, h + first),
+                )
                 if k == 0:
                     tile = dot_tile(probe, rows, codes, starts, span, ahead)
                 else:
@@ -147,4 +150,9 @@ def scan(
                 lowest[i] = lowest[i] if lowest[i] < row[i] else row[i]
         last, previous = sums[len(probe.sums) - 1], sums[len(probe.sums) - 2]
         for i in range(len(block)):
-            rows[i, HIGHEST], rows[i, LOWEST], rows[i, LAST], rows[i, PREVIOUS] = highest[i], lowest[i], last[i], previous[i]
+            rows[i, HIGHEST], rows[i, LOWEST], rows[i, LAST], rows[i, PREVIOUS] = (
+                highest[i],
+                lowest[i],
+                last[i],
+                previous[i],
+            )

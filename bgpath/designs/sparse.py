@@ -39,7 +39,9 @@ def _survey(X: Compressed, first: int, stop: int, weights: Vector, counted: int,
             listed += weight > 0
             listed_weight += weight
         zeros = max(1 - listed_weight, 1e-300) if listed < counted else 0.0
-        _, _, out[0, first + c], out[1, first + c] = describe(scratch[0, :listed], scratch[1, :listed], zeros, 1 / counted)
+        _, _, out[0, first + c], out[1, first + c] = describe(
+            scratch[0, :listed], scratch[1, :listed], zeros, 1 / counted
+        )
 
 
 @kernel
@@ -86,7 +88,9 @@ def _scan(
         for i in range(len(block)):
             j = np.uint64(block[i])
             start, stop = np.int64(X.start[j]), np.int64(X.start[j + np.uint64(1)])
-            out[np.uint64(first + i), SLACK] = (stop - start + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
+            out[np.uint64(first + i), SLACK] = (
+                (stop - start + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
+            )
             if centre[j] != 0:
                 add_scaled(estimates, i * lanes, sums, (0,), (-centre[j],), lanes)
             for at in range(start, stop, 4):  # by fours even in a short column, whose length no branch could guess

@@ -53,6 +53,12 @@ def from_gram(gram: Matrix) -> Response:
     data = aligned((d - PRODUCTS, padded(d)))
     data[: d + 1, :d], data[DIAGONAL, :d], data[SQUARE, 0] = gram[:, :d], gram.diagonal()[:d], gram[d, d]
     loss = make_loss(
-        data, _evaluate, _hessian, places=np.empty(d, np.int64), quadratic=True, by_row=False, resolution=1e-13 * gram[d, d]
+        data,
+        _evaluate,
+        _hessian,
+        places=np.empty(d, np.int64),
+        quadratic=True,
+        by_row=False,
+        resolution=1e-13 * gram[d, d],
     )
     return Response(loss, pad_rows(np.zeros(d)), np.zeros(1), lambda: row_margins(*np.ones((2, d), bool)))

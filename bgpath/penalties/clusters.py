@@ -12,7 +12,17 @@ import numpy as np
 
 from bgpath.designs.columns import dots
 from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link, penalty_confine
-from bgpath.penalties.steps import (add_member, is_bulky, is_capped, move_one, move_sum, room, sort_falling, stiffness_along, stiffness_of_sum)
+from bgpath.penalties.steps import (
+    add_member,
+    is_bulky,
+    is_capped,
+    move_one,
+    move_sum,
+    room,
+    sort_falling,
+    stiffness_along,
+    stiffness_of_sum,
+)
 from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine
 from bgpath.runtime.simd import fill
 

@@ -236,7 +236,10 @@ def _summary(_: Any, values: Any, length: Any, scale: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source, stop = _Lanes(context, builder, values, arguments[0], LINE // 8), arguments[1]
         ends = {"<": math.inf, ">": -math.inf}
-        best = {test: cgutils.alloca_once_value(builder, source.type([end] * source.type.count)) for test, end in ends.items()}
+        best = {
+            test: cgutils.alloca_once_value(builder, source.type([end] * source.type.count))
+            for test, end in ends.items()
+        }
 
         total, gain = cgutils.alloca_once_value(builder, source.type(None)), source.repeat(arguments[2])
 
@@ -253,7 +256,9 @@ def _summary(_: Any, values: Any, length: Any, scale: Any) -> Any:
             builder.store(_multiply_add(builder, builder.load(total), line, gain), total)
             for test, slot in best.items():
                 builder.store(better(test, line, builder.load(slot)), slot)
-        folded = [fold(test, builder.load(slot)) for test, slot in best.items()] + _totals(builder, [builder.load(total)])
+        folded = [fold(test, builder.load(slot)) for test, slot in best.items()] + _totals(
+            builder, [builder.load(total)]
+        )
         return context.make_tuple(builder, signature.return_type, folded)
 
     return types.UniTuple(types.float64, 3)(values, types.int64, types.float64), emit

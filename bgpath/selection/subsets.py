@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from bgpath.runtime.jit import Vector
 from bgpath.runtime.threads import in_chunks
 from bgpath.solver.null import Null
 from bgpath.solver.problem import Problem
-from bgpath.solver.state import INTERRUPTED
+from bgpath.solver.working_set import WorkingSet
 from bgpath.task import Task
 
 Result = TypeVar("Result")
@@ -33,14 +34,14 @@ class Subsets:
 
     def __init__(self, task: Task, unit: str) -> None:
         self._task, self._unit = task, unit
-        self._notes: list[Vector] = []
+        self._running: list[weakref.ref[WorkingSet]] = []
         self._abandoned = False
         self.skipped: dict[int, str] = {}  # and why
 
     def null(self, task: Task) -> Null:
         """The top of a path that Ctrl-C will end, on whichever thread it runs."""
         null = Null(task.problem)
-        self._notes.append(null.working.notes)
+        self._running.append(weakref.ref(null.working))
         self.check()
         return null
 
@@ -68,8 +69,9 @@ class Subsets:
             in_chunks(work, count, 1, workers)
         except BaseException:
             self._abandoned = True
-            for notes in self._notes:
-                notes[INTERRUPTED] = 1
+            for working in (running() for running in self._running):
+                if working is not None:
+                    working.interrupt()
             raise
         if not results:
             raise InputError(f"no {self._unit} can be fitted; in the first, {self.skipped[0]}")

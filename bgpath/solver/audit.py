@@ -10,7 +10,6 @@ from bgpath.runtime.jit import Matrix
 from bgpath.solver.driver import find_missed
 from bgpath.solver.null import Null
 from bgpath.solver.problem import Problem
-from bgpath.solver.state import FROZEN
 
 
 class Audit(NamedTuple):
@@ -32,12 +31,11 @@ def audit(problem: Problem, coef: Any, intercept: Any, lam: float) -> Audit:
     absorbed = np.where((gain > 0) | (problem.spread > 0), centre, problem.design.plain.mean)
     intercepts = intercept + np.einsum("kj,j->k", coef, absorbed) - problem.response.shift
     working.set(problem.intercepts, (intercepts - intercepts[0] * (len(intercepts) > 1))[-1 - problem.intercepts])
-    working.notes[FROZEN] = 1
     outer = problem.penalty.outer(problem.limits.factor, problem.n_classes)
-    price = lam * outer.slope(working.solve(np.ones(1), np.zeros(1)).penalty[0]) if outer else lam
+    price = lam * outer.slope(working.measure(1.0).penalty[0]) if outer else lam
     price = max(price, 1e-100 * lam)  # a squared norm costs nothing at zero
     while True:
-        run = working.solve(np.array([price]), np.zeros(1))
+        run = working.measure(price)
         missed = find_missed(null.screen, working, run, run.duals[[0, 0]])[1]
         if not len(missed):
             break

@@ -46,7 +46,7 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
     members, shift, length = face.members[:count], step.spare[0], 0.0
     for turn in range(min(2 * count, 2)):  # the second removes what rounding left of the first
         dots(sub.crew, sub.columns, members, point.dual, point.gradient)
-        noise, level = _noise(point) / 4, True
+        noise, level = _noise(point) / 50, count == 1  # between near copies, even such a gradient calls for a long step
         for j in members:
             level &= abs(point.gradient[j]) <= noise * sub.norm[j]
         if level:

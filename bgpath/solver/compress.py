@@ -84,7 +84,9 @@ def _smallest(problem: Problem, gram: Matrix, norms: Vector) -> Problem:
     if isinstance(problem.penalty, Coordinatewise) and d >= 100:
         gains = np.divide(1, norms[:d], out=np.zeros(d), where=norms[:d] > 0)
         bands = (slice(first, min(first + 64, d)) for first in range(0, d, 64))
-        if sum(np.count_nonzero(np.abs(gram[rows, :d] * gains) > 0.95 * norms[rows, None]) for rows in bands) == np.count_nonzero(gains):
+        if sum(
+            np.count_nonzero(np.abs(gram[rows, :d] * gains) > 0.95 * norms[rows, None]) for rows in bands
+        ) == np.count_nonzero(gains):
             return _restated(problem, SparseDesign(sp.eye_array(d, format="csc"), 1), from_gram(gram))
     return compressed(problem, root_of(gram, norms))
 

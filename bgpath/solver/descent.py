@@ -109,7 +109,7 @@ def _solve(
         thorough = careful or sub.term.thorough or not factored
         entering = live if thorough or good else step.listed[: clear_entrants(sub, point, step, face, live, lam)]
         decrease = _sweep(sub, point, step, live, entering, lam, thorough)
-        if point.notes[FROZEN] > 0 or (good and decrease == 0):
+        if point.notes[FROZEN] > 0 or (good and decrease == 0 and tol > 0):  # a step can gain more than a gap shows
             continue
 
         members, followers = find_face(sub, face, step.swept, live)

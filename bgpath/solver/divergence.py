@@ -54,7 +54,7 @@ def _moves(problem: Problem, variables: Indices) -> sp.csr_array:
     """The change in eta for each variable, with a last row of zeros."""
     pool = Pool(problem)
     pool.add(variables)
-    values, rows, start, height, first_row = pool.columns
+    values, rows, start, height, first_row, _ = pool.columns
     places = [np.arange(height) if b - a == height else rows[a:b] for a, b in pairwise(start)]
     entries = values[: start[-1]], np.concatenate(places) + np.repeat(first_row, np.diff(start)), start
     return sp.csc_array(entries, (problem.response.offset.size + 1, len(variables))).tocsr()

@@ -83,7 +83,9 @@ def multiply(
 
 
 @routine
-def _extend(sub: Subproblem, columns: Columns, face: Face, lam: float, factor: Factor, entrants: Indices, afresh: bool) -> None:
+def _extend(
+    sub: Subproblem, columns: Columns, face: Face, lam: float, factor: Factor, entrants: Indices, afresh: bool
+) -> None:
     """Append a batch of members, with the loss's curvature as it was when the factor was begun."""
     size, count, images = factor.size[0], len(entrants), factor.images
     for k in range(count):
@@ -105,7 +107,9 @@ def _extend(sub: Subproblem, columns: Columns, face: Face, lam: float, factor: F
 
 
 @routine
-def align(sub: Subproblem, columns: Columns, point: Point, step: Step, face: Face, heading: Heading, factor: Factor) -> None:
+def align(
+    sub: Subproblem, columns: Columns, point: Point, step: Step, face: Face, heading: Heading, factor: Factor
+) -> None:
     """Make the factor hold exactly the face's members."""
     members, company, wanted, missing = heading.members, step.spare[0], factor.block[2], 0
     for j in members:

@@ -29,7 +29,9 @@ class Lookahead:
         short = null.problem.design.shape[0] <= 128 and not null.problem.penalty.ties_magnitudes
         self._least_margin, self._least_spare = (0.15, 1000) if short else (0.02, 450)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
-        self._span = self._level = 0.0  # of the latest forecast: how far it looked, and the least pressure that it listed
+        self._span = self._level = (
+            0.0  # of the latest forecast: how far it looked, and the least pressure that it listed
+        )
         self._near, self._pressure = np.empty(0, np.int64), np.empty(0)
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
         self._here, self._residual = null.top_price, null.residual * (null.unit / null.top_price)

@@ -53,9 +53,9 @@ def _probes(problem: Problem) -> Matrix:
     return probes.reshape(3, -1)
 
 
-def _room_for(size: int) -> int:
+def _room_for(size: int, limit: float) -> int:
     """Room is free until it is written to, and growing takes a copy. But address space may be capped."""
-    return max(min(8 * size, 1 << 23), size * 3 // 2)
+    return max(int(min(8 * size, 1 << 23, limit / 16)), size * 3 // 2)
 
 
 class Pool:
@@ -74,7 +74,7 @@ class Pool:
         lengths = np.concatenate((np.full(ones, height), problem.design.lengths(columns, problem.scaling.centre)))
         start = np.concatenate((start, used + lengths.cumsum()))
         if start[-1] > len(values):
-            values, rows = problem.design.buffers(_room_for(int(start[-1])))
+            values, rows = problem.design.buffers(_room_for(int(start[-1]), problem.design.working_memory))
             values[:used], rows[:used] = self.columns.values[:used], self.columns.rows[:used]
         uniform = problem.n_classes == 1 and not problem.design.has_row_numbers
         self.columns = Columns(values, rows, start, height, np.concatenate((first_row, classes * height)), uniform)

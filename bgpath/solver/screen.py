@@ -117,5 +117,7 @@ class Screen:
     def forecast(self, last: float, previous: float, level: float, states: Matrix) -> tuple[Indices, Vector]:
         """The variables likely to pass `level` at a combination of the last two residuals, and their pressures."""
         pairs = zip(self._classes, self.problem.focused(states), strict=True)
-        near, pressures = zip(*(screen.forecast(last, previous, level, penalty) for screen, penalty in pairs), strict=True)
+        near, pressures = zip(
+            *(screen.forecast(last, previous, level, penalty) for screen, penalty in pairs), strict=True
+        )
         return self._as_variables(near), np.concatenate(pressures)

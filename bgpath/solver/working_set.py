@@ -20,6 +20,7 @@ from bgpath.solver.problem import Problem
 from bgpath.solver.state import (
     CEILING,
     CROWD,
+    FROZEN,
     INTERRUPTED,
     LAST_LAMBDA,
     ROOM_WANTED,
@@ -159,6 +160,17 @@ class WorkingSet:
         step = Step._make((*reals[:5], lists[0], lists[1], flags, reals[11:], small, *self._rows[4:6]))
         return step, Face._make((*lists[2:], *reals[5:11]))
 
+    def measure(self, lam: float) -> Run:
+        """The loss, the penalty and the gap at this lambda, where the solver stands."""
+        self.notes[FROZEN], self.notes[LAST_LAMBDA] = 1, 0
+        run = self.solve(np.array([lam]), np.zeros(1))
+        self.notes[FROZEN] = 0
+        return run
+
+    def interrupt(self) -> None:
+        """Make the kernel return soon, from any thread. Nothing that it returns from then on means anything."""
+        self.notes[INTERRUPTED] = 1
+
     def solve(self, lambdas: Vector, tolerances: Vector, enough: float = -math.inf) -> Run:
         """Solve each lambda in turn over these variables alone, and stop once the loss is below `enough`."""
         work = self._pool.columns.start[-1] * (6 if self.problem.design.has_row_numbers else 1) + self._rows.shape[1]
@@ -179,14 +191,11 @@ class WorkingSet:
         def advance() -> int:
             return solve_run(sub, point, step, face, self._factor, self._free, run, done, enough)
 
-        def stop() -> None:
-            self.notes[INTERRUPTED] = 1
-
         # A small problem runs on this thread, deaf to Ctrl-C, but only for so many rounds.
         self.notes[ROUNDS_LEFT] = _QUICK_ROUNDS if quick else math.inf
         while True:
             brief = self.notes[ROUNDS_LEFT] < math.inf
-            done = advance() if brief else with_hands(advance, stop, sub.crew.board, sub.crew.size - 1)
+            done = advance() if brief else with_hands(advance, self.interrupt, sub.crew.board, sub.crew.size - 1)
             if self.notes[ROUNDS_LEFT] < 0:
                 self.notes[ROUNDS_LEFT] = math.inf
             elif self.notes[ROOM_WANTED]:

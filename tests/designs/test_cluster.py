@@ -40,7 +40,7 @@ def test_a_worker_may_be_killed_on_the_way(client, design):
 
     def kill_early(solution):
         seen.append(solution.lam)
-        if len(seen) == 3:
+        if len(seen) == 1:
             psutil.Process(pid).kill()
 
     path = bg.fit_path(design, Y, callback=kill_early, **TIGHT)
