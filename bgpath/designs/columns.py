@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Matrix, RowNumbers, Vector, inlined, kernel, reduction, routine, unsigned
 from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_product, add_scaled, dot_tile, put_four
 
@@ -31,25 +31,25 @@ class Columns(NamedTuple):
 
 @inlined
 def length(columns: Columns, j: int) -> int:
-    return columns.start[np.uint64(j + 1)] - columns.start[np.uint64(j)]
+    return columns.start[unsigned(j + 1)] - columns.start[unsigned(j)]
 
 
 @inlined
 def _extent(columns: Columns, j: int) -> tuple[int, int, int]:
-    """Its first entry, the one after its last, and its first row. Unsigned indices skip the test for wrapping."""
-    return columns.start[np.uint64(j)], columns.start[np.uint64(j + 1)], columns.first_row[np.uint64(j)]
+    """Its first entry, the one after its last, and its first row."""
+    return columns.start[unsigned(j)], columns.start[unsigned(j + 1)], columns.first_row[unsigned(j)]
 
 
 @inlined
 def _sparse_dot(columns: Columns, first: int, stop: int, vector: Vector) -> float:
     """By twos. Most sparse columns are too short to repay the branches of a vectorised loop."""
-    values, rows, one = columns.values, columns.rows, np.uint64(1)
+    values, rows, one = columns.values, columns.rows, unsigned(1)
     even = odd = 0.0
-    for entry in range(np.uint64(first), np.uint64(stop - 1), np.uint64(2)) if stop > first else range(one, one):
+    for entry in range(unsigned(first), unsigned(stop - 1), unsigned(2)) if stop > first else range(one, one):
         even += values[entry] * vector[rows[entry]]
         odd += values[entry + one] * vector[rows[entry + one]]
     if (stop - first) & 1:
-        even += values[np.uint64(stop - 1)] * vector[rows[np.uint64(stop - 1)]]
+        even += values[unsigned(stop - 1)] * vector[rows[unsigned(stop - 1)]]
     return even + odd
 
 
@@ -76,7 +76,7 @@ def add_within(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     if stop - first == columns.height:
         add_scaled(vector, 0, columns.values, (first,), (scale,), columns.height)
         return
-    for entry in range(np.uint64(first), np.uint64(stop)):
+    for entry in range(unsigned(first), unsigned(stop)):
         vector[columns.rows[entry]] += scale * columns.values[entry]
 
 
@@ -88,7 +88,7 @@ def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector
         add_product(vector, weights, row, columns.values, first, scale, columns.height)
         return
     weights, vector = weights[row:], vector[row:]
-    for entry in range(np.uint64(first), np.uint64(stop)):
+    for entry in range(unsigned(first), unsigned(stop)):
         vector[columns.rows[entry]] += scale * weights[columns.rows[entry]] * columns.values[entry]
 
 

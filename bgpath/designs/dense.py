@@ -14,7 +14,7 @@ from bgpath.designs.coded import CodedDesign, Codes
 from bgpath.designs.columns import Columns
 from bgpath.designs.moments import describe, mask
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, grid
-from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import LINE, aligned, padded, prefetch
 from bgpath.runtime.threads import in_chunks, serial_blas
 
@@ -33,7 +33,7 @@ def _read(X: Array, which: Indices, out: Matrix) -> None:
         adjacent = which[-1] - which[0] == len(which) - 1
         for i in range(0, done, 8):
             for c in range(len(which)):
-                j, line = np.uint64(which[c]), out[c, i : i + 8]
+                j, line = unsigned(which[c]), out[c, i : i + 8]
                 ahead = (i + 16) * down + which[c] * across
                 if adjacent:
                     prefetch(X, ahead + c % 8 * down)
@@ -41,7 +41,7 @@ def _read(X: Array, which: Indices, out: Matrix) -> None:
                     for row in range(8):
                         prefetch(X, ahead + row * down)
                 for row in range(8):
-                    line[row] = X[np.uint64(i + row), j]
+                    line[row] = X[unsigned(i + row), j]
     for c in range(len(which)):
         source, target = X[done:, which[c]], out[c, done:]
         for i in range(n - done):

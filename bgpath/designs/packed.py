@@ -20,7 +20,7 @@ from bgpath.designs.columns import Columns
 from bgpath.designs.moments import describe, mask
 from bgpath.designs.plink import ALLELES, MISSING, Plink
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, reduction, routine, unsigned
 from bgpath.runtime.simd import padded
 from bgpath.runtime.threads import in_chunks
 
@@ -52,7 +52,7 @@ def _unpack_values(packed: Bytes, n: int, which: Indices, tables: Matrix, out: M
         source, table, target = packed[which[at]], tables[at], out[at]
         for i in range(len(source)):
             for plane in range(4):
-                target[4 * i + plane] = table[np.uint64(source[i] >> 2 * plane & 3)]
+                target[4 * i + plane] = table[unsigned(source[i] >> 2 * plane & 3)]
         for i in range(n, len(target)):
             target[i] = 0.0
 

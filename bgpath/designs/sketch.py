@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK
-from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, reduction, routine, unsigned
 from bgpath.runtime.simd import aligned, dot_tile, largest, padded, put_four, total
 
 # A column's record: x = MIDDLE + STEP * (codes + errors), and ERROR is the Euclidean norm of the errors.
@@ -88,14 +88,14 @@ def probe(residuals: Matrix, n: int) -> Probe:
 @routine
 def _multiply(codes: NDArray[np.int8], places: Indices, size: int, probe: NDArray[np.int16], sums: Matrix) -> None:
     """Set `sums[k, i]` to residual k times the codes in row `places[i]`, for the first `size` places."""
-    height, last = codes.shape[1], np.uint64(len(places) - 1)
-    lead = np.uint64(4 * (1 + _AHEAD // (4 * height)))
-    for at in range(np.uint64(0), np.uint64(size), np.uint64(4)):
+    height, last = codes.shape[1], unsigned(len(places) - 1)
+    lead = unsigned(4 * (1 + _AHEAD // (4 * height)))
+    for at in range(unsigned(0), unsigned(size), unsigned(4)):
         a, b, c, d = _four_rows(places, at, last, height)
         e, f, g, h = _four_rows(places, at + lead, last, height)
         for first in range(0, height, _SPAN):
             starts, span = (a + first, b + first, c + first, d + first), min(_SPAN, height - first)
-            for k in range(np.uint64(0), np.uint64(len(probe)), np.uint64(2)):
+            for k in range(unsigned(0), unsigned(len(probe)), unsigned(2)):
                 rows, ahead = (
                     (np.int64(k) * height + first, np.int64(k) * height + height + first),
                     (e + first, f + first, g + first, h + first),
@@ -105,12 +105,12 @@ def _multiply(codes: NDArray[np.int8], places: Indices, size: int, probe: NDArra
                 else:
                     tile = dot_tile(probe, rows, codes, starts, span)
                 put_four(sums[k, at:], tile[:4], first > 0)
-                put_four(sums[k + np.uint64(1), at:], tile[4:], first > 0)
+                put_four(sums[k + unsigned(1), at:], tile[4:], first > 0)
 
 
 @inlined
 def _four_rows(places: Indices, at: Any, last: Any, height: int) -> tuple[int, int, int, int]:
-    b, c, d = min(at + np.uint64(1), last), min(at + np.uint64(2), last), min(at + np.uint64(3), last)
+    b, c, d = min(at + unsigned(1), last), min(at + unsigned(2), last), min(at + unsigned(3), last)
     return places[min(at, last)] * height, places[b] * height, places[c] * height, places[d] * height
 
 
@@ -135,7 +135,7 @@ def scan(
         block, rows = which[first : first + _BLOCK], out[first:]
         _multiply(codes, places[first:], len(block), probe.codes, sums)
         for i in range(len(block)):
-            j = np.uint64(block[i])
+            j = unsigned(block[i])
             mean, step = records[MEAN, j], records[STEP, j]
             unit[i], bias[i], shift[i] = step * probe.unit, records[MIDDLE, j] - mean, mean - centre[j]
             highest[i], lowest[i] = -math.inf, math.inf

@@ -14,7 +14,7 @@ from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK, Design, 
 from bgpath.designs.columns import Columns, length
 from bgpath.designs.moments import describe
 from bgpath.errors import InputError
-from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, unsigned
 from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, padded, summary, total
 from bgpath.runtime.threads import in_chunks
 
@@ -34,8 +34,8 @@ def _survey(X: Compressed, first: int, stop: int, weights: Vector, counted: int,
         begin, size = X.start[first + c], X.start[first + c + 1] - X.start[first + c]
         listed, listed_weight = 0, 0.0
         for i in range(size):
-            weight = weights[np.uint64(X.rows[np.uint64(begin + i)])]
-            scratch[0, np.uint64(listed)], scratch[1, np.uint64(listed)] = X.values[np.uint64(begin + i)], weight
+            weight = weights[unsigned(X.rows[unsigned(begin + i)])]
+            scratch[0, unsigned(listed)], scratch[1, unsigned(listed)] = X.values[unsigned(begin + i)], weight
             listed += weight > 0
             listed_weight += weight
         zeros = max(1 - listed_weight, 1e-300) if listed < counted else 0.0
@@ -63,7 +63,7 @@ def _interleave(residuals: Matrix, by_row: Matrix, sums: Vector) -> float:
 @inlined
 def _entry(X: Compressed, at: int, stop: int, lanes: int) -> tuple[int, float]:
     """Where an entry's row starts in `by_row`, and its value. Past the column's end, its last row and zero."""
-    place = np.uint64(min(at, stop - 1))
+    place = unsigned(min(at, stop - 1))
     return X.rows[place] * lanes, float(X.values[place]) * (at < stop)
 
 
@@ -86,9 +86,9 @@ def _scan(
         for i in range(len(block)):
             fill(estimates[i], 0.0)
         for i in range(len(block)):
-            j = np.uint64(block[i])
-            start, stop = np.int64(X.start[j]), np.int64(X.start[j + np.uint64(1)])
-            out[np.uint64(first + i), SLACK] = (
+            j = unsigned(block[i])
+            start, stop = int(X.start[j]), int(X.start[j + unsigned(1)])
+            out[unsigned(first + i), SLACK] = (
                 (stop - start + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
             )
             if centre[j] != 0:
@@ -98,7 +98,7 @@ def _scan(
                 (c, g), (d, h) = _entry(X, at + 2, stop, lanes), _entry(X, at + 3, stop, lanes)
                 add_scaled(estimates, i * lanes, by_row, (a, b, c, d), (e, f, g, h), lanes)
         for i in range(len(block)):
-            row, products = out[np.uint64(first + i)], estimates[i]
+            row, products = out[unsigned(first + i)], estimates[i]
             row[LOWEST], row[HIGHEST], _ = summary(products, 0.0)
             row[LAST], row[PREVIOUS] = products[-1], products[-2]
 

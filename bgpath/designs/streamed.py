@@ -15,7 +15,7 @@ from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK, Scaling
 from bgpath.designs.columns import Columns
 from bgpath.designs.dense import Array, DenseDesign, readable, scratch_for, survey
 from bgpath.designs.sketch import MEAN, SPREAD
-from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
+from bgpath.runtime.jit import Indices, Matrix, Vector, kernel, unsigned
 from bgpath.runtime.threads import in_chunks, serial_blas
 
 _ROWS, _COLUMNS = 256, 512  # of a tile
@@ -26,7 +26,7 @@ def _centred(X: Array, which: Indices, centre: Vector, out: Matrix) -> None:
     for i in range(len(out)):
         source, target = X[i], out[i]
         for c in range(len(which)):
-            target[c] = source[np.uint64(which[c])] - centre[c]
+            target[c] = source[unsigned(which[c])] - centre[c]
 
 
 def _merge(total: Matrix, part: Matrix, share: float) -> None:

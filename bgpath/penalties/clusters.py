@@ -23,7 +23,7 @@ from bgpath.penalties.steps import (
     stiffness_along,
     stiffness_of_sum,
 )
-from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine
+from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
@@ -242,8 +242,8 @@ def _best_part(term: Term, cluster: Indices, key: Vector, first: int, lam: float
     """How many from the front of a sorted cluster gain most by rising, or from its back by falling, and a score."""
     count, score, gain, scale = 0, 0.0, 0.0, 0.0
     for taken in range(1, len(cluster) + 1):
-        at = np.uint64(taken - 1 if rising else len(cluster) - taken)
-        price = lam * term.parameters[np.uint64(first) + at]
+        at = unsigned(taken - 1 if rising else len(cluster) - taken)
+        price = lam * term.parameters[unsigned(first) + at]
         gain, scale = gain + (key[cluster[at]] - price) * (1 if rising else -1), scale + price
         own = gain * gain / taken
         better = (gain > NOISE * scale) & (own > score)

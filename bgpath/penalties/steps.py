@@ -6,7 +6,7 @@ import numpy as np
 
 from bgpath.designs.columns import add_weighted, combine, dot, length
 from bgpath.penalties.base import Face, Model, Term
-from bgpath.runtime.jit import Indices, Vector, inlined, reduction, routine
+from bgpath.runtime.jit import Indices, Vector, inlined, reduction, routine, unsigned
 from bgpath.runtime.simd import add_product, fill
 
 
@@ -105,11 +105,11 @@ def of_class(term: Term, live: Indices, k: int, out: Indices) -> int:
 @inlined
 def _insert_all(which: Indices, key: Vector, gap: int, patience: int) -> bool:
     """Insertion sort of every `gap`-th item. It gives up once items have moved `patience` places on average."""
-    step, moves = np.uint64(gap), 0
-    for i in range(step, np.uint64(len(which))):
+    step, moves = unsigned(gap), 0
+    for i in range(step, unsigned(len(which))):
         item, at = which[i], i
-        value = key[np.uint64(item)]
-        while at >= step and key[np.uint64(which[at - step])] < value:
+        value = key[unsigned(item)]
+        while at >= step and key[unsigned(which[at - step])] < value:
             which[at], at, moves = which[at - step], at - step, moves + 1
         which[at] = item
         if moves > patience * (np.int64(i) + 50):

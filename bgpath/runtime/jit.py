@@ -27,6 +27,9 @@ IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 RowNumbers = Annotated[NDArray[np.uint32], types.uint32[::1]]
 Flags = Annotated[NDArray[np.bool_], types.boolean[::1]]
 
+# An unsigned index skips Numba's test for a negative one, which is much of the cost of a scattered loop.
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Callees inherit whichever of these is unset, so every function states all of them.

@@ -20,7 +20,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from bgpath.runtime.jit import Flags, Indices, Vector, inlined, reduction, routine
+from bgpath.runtime.jit import Flags, Indices, Vector, inlined, reduction, routine, unsigned
 
 LINE = 64  # bytes
 _INT = ir.IntType(32)
@@ -35,7 +35,7 @@ def padded(length: int, multiple: int = 8) -> int:
 def aligned(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero: bool = True) -> NDArray[Any]:
     """An array that starts on a cache line, as a load that straddles two costs double."""
     raw = (np.zeros if zero else np.empty)((math.prod(shape) if isinstance(shape, tuple) else shape) + LINE, dtype)
-    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % LINE)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % LINE)
 
 
 # Slice assignment would do for these two, but it takes Numba a second to compile and may allocate.
@@ -269,7 +269,7 @@ def summary(values: Vector, scale: float) -> tuple[float, float, float]:
     """The lowest value and the highest, NaN aside, and the sum of each times `scale`."""
     whole = len(values) & -8
     low, high, result = _summary(values, whole, scale) if whole else (math.inf, -math.inf, 0.0)
-    for i in range(np.uint64(whole), np.uint64(len(values))):
+    for i in range(unsigned(whole), unsigned(len(values))):
         value = values[i]
         low, high, result = value if value < low else low, value if value > high else high, result + scale * value
     return low, high, result
@@ -300,7 +300,7 @@ def list_set(flags: Flags, out: Indices) -> int:
     for start in range(0, len(flags), LINE):
         bits = _bits(flags, start)
         while bits:
-            out[np.uint64(count)], count, bits = start + trailing_zeros(bits), count + 1, bits & (bits - 1)
+            out[unsigned(count)], count, bits = start + trailing_zeros(bits), count + 1, bits & (bits - 1)
     return count
 
 

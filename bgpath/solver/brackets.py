@@ -9,10 +9,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from bgpath.designs.base import HIGHEST, LAST, LOWEST, PREVIOUS, SLACK
-from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine, unsigned
 from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_scaled, copy, dot_tile, largest
 
@@ -95,7 +93,7 @@ def learn(known: Brackets, which: Indices, scan: Matrix, residuals: Matrix, knot
             length, peak = max(length, own_length), max(peak, own_peak)
     copy(residuals[-1], known.latest)
     for at in range(len(which)):
-        j, row = np.uint64(which[at]), scan[at]
+        j, row = unsigned(which[at]), scan[at]
         gain, last_product = known.gain[j], row[LAST]
         known.slack[j], known.product[j] = row[SLACK] * gain, last_product * gain
         known.previous[j] = (last_product + back * (row[PREVIOUS] - last_product)) * gain

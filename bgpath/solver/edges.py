@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from bgpath.penalties.base import Face
-from bgpath.runtime.jit import Indices, Vector, inlined, routine, virtual
+from bgpath.runtime.jit import Indices, Vector, inlined, routine, unsigned, virtual
 from bgpath.solver.cholesky import Factor, pin, tie
 from bgpath.solver.state import INTERRUPTED, Heading, Point, Step, Subproblem
 
@@ -43,7 +41,7 @@ def _look_ahead(
     target, reach, meeting, nearest, count = step.target, step.spare[REACH], step.spare[MEETING], math.inf, 0
     above, ceiling = -1, -math.inf  # the last member seen, and the magnitude of its target
     for place in members:
-        j = np.uint64(place)
+        j = unsigned(place)
         reach[j] = meeting[j] = math.inf
         if factor.place[j] < 0:
             continue
