@@ -80,6 +80,9 @@ class Composed(Penalty):
     def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
         return self.penalty.pressure(sizes, which)
 
+    def pressed(self, sizes: Vector, level: float, which: Indices | slice = EVERY) -> Indices:
+        return self.penalty.pressed(sizes, level, which)
+
     def lambda_max(self, sizes: Vector, which: Indices) -> float:
         return self.penalty.lambda_max(sizes, which)
 

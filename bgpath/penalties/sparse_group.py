@@ -49,6 +49,12 @@ class SparseGroup(Penalty):
         return np.full(d, self.l1_ratio), self.l1_ratio + self._weights[self._group]
 
     def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
+        return self._by_group(sizes, which, 0.0)
+
+    def pressed(self, sizes: Vector, level: float, which: Indices | slice = EVERY) -> Indices:
+        return (self._by_group(sizes, which, level) > level).nonzero()[0]
+
+    def _by_group(self, sizes: Vector, which: Indices | slice, level: float) -> Vector:
         order, stops, weights, out = self._order, self._stops, self._weights, np.empty(len(sizes))
         if not isinstance(which, slice) and len(which):
             order = self._group[which].argsort(kind="stable")
@@ -56,7 +62,7 @@ class SparseGroup(Penalty):
             stops = np.append((groups[1:] != groups[:-1]).nonzero()[0] + 1, len(which))
             weights = weights[groups[stops - 1]]
         if len(sizes):
-            block_pressures(sizes, order, stops, weights, self.l1_ratio, 2.0, out)
+            block_pressures(sizes, order, stops, weights, self.l1_ratio, 2.0, level, out)
         return out
 
     def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:

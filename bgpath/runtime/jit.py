@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
 from numpy.typing import NDArray
 
 from bgpath.runtime.cache import KernelCache
@@ -59,6 +59,12 @@ def inlined(function: Function) -> Function:
     """A `routine` that is always inlined, so that loops around it vectorise. It may fuse multiplies and adds."""
     options = _OPTIONS | {"fastmath": {"contract"}}
     return register_jitable(no_cpython_wrapper=True, forceinline=True, **options)(function)
+
+
+@intrinsic
+def each(_: Any, indices: Any) -> Any:
+    """The same list of indices, `unsigned`."""
+    return indices.copy(dtype=types.uint64)(indices), lambda context, builder, signature, values: values[0]
 
 
 def numba_type(annotation: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bgpath.designs.columns import Columns, add
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_face
-from bgpath.runtime.jit import Indices, Vector, inlined, routine
+from bgpath.runtime.jit import Indices, Vector, each, inlined, routine, unsigned
 from bgpath.runtime.simd import fill
 from bgpath.solver import rough
 from bgpath.solver.cholesky import Factor, append, close_holes, delete
@@ -46,7 +46,7 @@ def lean_on(sub: Subproblem, face: Face, members: Indices, values: Vector, sums:
     """Set `sums`, by block, to the product of `lean` and `values`."""
     fill(sums, 0.0)
     block, total = sub.term.block[0], 0.0
-    for j in members:  # a block's members mostly come together, so its sum can stay in a register
+    for j in each(members):  # a block's members mostly come together, so its sum can stay in a register
         if sub.term.block[j] != block:
             sums[block] += total
             block, total = sub.term.block[j], 0.0
@@ -74,12 +74,12 @@ def multiply(
         combine(sub.crew, sub.joint, members, vector, step.rows)
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
         dots(sub.crew, sub.joint, members, step.rows, out)
-    for j in members:
+    for j in each(members):
         out[j] += lam * face.bend[j] * vector[j]
     if len(sub.term.block):
         lean_on(sub, face, members, vector, sums)
-        for j in members:
-            out[j] -= lam * face.lean[j] * sums[sub.term.block[j]]
+        for j in each(members):
+            out[j] -= lam * face.lean[j] * sums[unsigned(sub.term.block[j])]
 
 
 @routine

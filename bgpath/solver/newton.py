@@ -7,7 +7,7 @@ preconditions conjugate gradients, and where the face is too large to factor, th
 from __future__ import annotations
 
 from bgpath.penalties.base import Face
-from bgpath.runtime.jit import Indices, Vector, kernel, routine, virtual
+from bgpath.runtime.jit import Indices, Vector, each, kernel, routine, unsigned, virtual
 from bgpath.runtime.simd import fill
 from bgpath.solver import rough
 from bgpath.solver.cholesky import Factor, add_solution, restart
@@ -37,12 +37,12 @@ def _prepare_diagonal(sub: Subproblem, point: Point, step: Step, face: Face, hea
 @routine
 def _divide(sub: Subproblem, step: Step, face: Face, heading: Heading) -> None:
     diagonal, scaled, sums = step.spare[DIAGONAL], step.spare[SCALED], step.spare[SUMS]
-    for j in heading.members:
+    for j in each(heading.members):
         scaled[j] = step.spare[RIGHT, j] * diagonal[j]
     if len(sub.term.block):  # Sherman-Morrison, block by block
         lean_on(sub, face, heading.members, scaled, sums)
-        for j in heading.members:
-            scaled[j] += step.spare[SOFTNESS, j] * sums[sub.term.block[j]]
+        for j in each(heading.members):
+            scaled[j] += step.spare[SOFTNESS, j] * sums[unsigned(sub.term.block[j])]
 
 
 @routine
@@ -59,28 +59,28 @@ def conjugate_gradients(
     limit = 100 + len(members) // 4
     for iteration in range(limit):
         if heading.factored:
-            for j in members:
+            for j in each(members):
                 scaled[j] = 0.0
             add_solution(factor, right, scaled)
         else:
             _divide(sub, step, face, heading)
         size = 0.0
-        for j in members:
+        for j in each(members):
             size += right[j] * scaled[j]
         first = size if iteration == 0 else first
         if not size > forcing * forcing * first or point.notes[INTERRUPTED] > 0:
             return iteration
-        for j in members:
+        for j in each(members):
             search[j] = scaled[j] + size / previous * search[j] if iteration > 0 else scaled[j]
         multiply(sub, point, step, face, heading, search, image, step.spare[SUMS])
         stiffness = 0.0
-        for j in members:
+        for j in each(members):
             stiffness += search[j] * image[j]
         # Along a flat direction only a kink can end the step. A factor has made it long enough already, unless the
         # direction is that of a near copy, whose curvature is real but below the factor's ridge.
         flat = not stiffness > (1e-10 if not heading.factored else 1e-7 if point.notes[STUBBORN] > 0 else 1e-3) * size
         length, previous = size / stiffness if not flat else 1.0 if heading.factored else 1e10, size
-        for j in members:
+        for j in each(members):
             out[j] += length * search[j]
             right[j] -= length * image[j]
         if flat:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bgpath.designs.columns import Columns
 from bgpath.runtime.crew import reader, run_part, share
-from bgpath.runtime.jit import Indices, Vector, address, kernel, routine
+from bgpath.runtime.jit import Indices, Vector, address, kernel, routine, unsigned
 from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_scaled, aligned, dot_tile, fill, largest, padded
 from bgpath.solver.passes import Crew, parts_for
@@ -101,10 +101,11 @@ def combine(crew: Crew, rough: Rough, columns: Columns, size: int, scales: Vecto
     """Set `out` to the listed columns times `scales`."""
     values = rough.values[: padded(size, 4)]
     for at in range(len(values)):
-        values[at] = scales[rough.listed[at]] * rough.step[rough.listed[at]] if at < size else 0.0
+        j = unsigned(rough.listed[at])
+        values[at] = scales[j] * rough.step[j] if at < size else 0.0
     unit = largest(values)  # brings them within float32's range
     for at in range(size):
-        values[at] /= unit
+        values[at] *= 1 / unit
     fill(out, 0.0)
     for part in range(_run(crew, rough, columns, COMBINE, size)):
         for i in range(len(out)):
@@ -116,7 +117,8 @@ def dots(crew: Crew, rough: Rough, columns: Columns, size: int, vector: Vector, 
     """Set `out`, by variable, to each listed column times `vector`."""
     unit = largest(vector)
     for i in range(len(vector)):
-        rough.rows[0, i] = vector[i] / unit
+        rough.rows[0, i] = vector[i] * (1 / unit)
     _run(crew, rough, columns, DOTS, size)
     for at in range(size):
-        out[rough.listed[at]] = rough.values[at] * rough.step[rough.listed[at]] * unit
+        j = unsigned(rough.listed[at])
+        out[j] = rough.values[at] * rough.step[j] * unit
