@@ -53,8 +53,8 @@ def clear_entrants(sub: Subproblem, point: Point, step: Step, face: Face, live: 
 def forcing(sub: Subproblem, shortfall: float, members: int, turn: int) -> float:
     """How far conjugate gradients should go: no further than the gap needs, or than the face is likely to hold."""
     steady = 10 * members < sub.columns.height and len(sub.rough.codes) > 0  # tall, and its iterations are cheap
-    least = 0.15 if sub.term.ordered else 1e-4 if steady else 0.05 if turn == 0 else 0.003
-    return min(max(0.3 * shortfall, least), 0.3)
+    least = 0.15 if sub.term.ordered else 1e-4 if steady else 0.05 if turn == 0 else 0.01
+    return min(max(0.8 * shortfall, least), 0.3)
 
 
 @routine
