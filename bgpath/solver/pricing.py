@@ -33,6 +33,7 @@ class Search(Pricing):
     def __init__(self, working: WorkingSet, outer: Outer, top_price: float) -> None:
         super().__init__(working)
         self.outer, self._top_price = outer, top_price
+        self._rate = math.nan  # the latest secant's slope, which the next lambda starts with
         self.known: dict[float, float] = {}  # the price of each lambda solved so far
         if outer.slope(0.0) > 0:
             self.known[top_price / outer.slope(0.0)] = top_price
@@ -68,7 +69,9 @@ class Search(Pricing):
                 break
             low, high = max(low, min(price, fair)), min(high, max(price, fair))
             miss = price - fair
-            secant = price - miss * (price - last[0]) / (miss - last[1]) if miss != last[1] else math.nan
+            if miss != last[1] and price != last[0] and not math.isnan(last[0]):
+                self._rate = (miss - last[1]) / (price - last[0])
+            secant = price - miss / self._rate if self._rate > 0 and miss != last[1] else math.nan
             guess = secant if low < secant < high else math.sqrt(max(low, price / 16) * min(high, 16 * price))
             last, price = (price, miss), min(max(guess, price / 4), 4 * price)
         self.known[lam] = price

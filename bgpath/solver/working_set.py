@@ -6,16 +6,13 @@ import math
 
 import numpy as np
 
-from bgpath.penalties.base import Face, Term
-from bgpath.runtime.crew import MAX_PARTS, notice_board, run_part, with_hands
+from bgpath.runtime.crew import notice_board, run_part, with_hands
 from bgpath.runtime.jit import Flags, Indices, Vector, address
-from bgpath.runtime.simd import LINE, aligned, padded
-from bgpath.solver import cholesky, joint, pieces, rough
+from bgpath.runtime.simd import aligned
+from bgpath.solver import cholesky
 from bgpath.solver.descent import solve_run
-from bgpath.solver.edges import balance_pieces
-from bgpath.solver.newton import SPARE_ROWS, iterate, iterate_to_target
-from bgpath.solver.passes import WORTH_SHARING, Crew, tasks
-from bgpath.solver.pool import MARK, NORM, Pool
+from bgpath.solver.passes import Crew, tasks
+from bgpath.solver.pool import Pool
 from bgpath.solver.problem import Problem
 from bgpath.solver.state import (
     CEILING,
@@ -28,13 +25,10 @@ from bgpath.solver.state import (
     STUBBORN,
     Point,
     Run,
-    Step,
-    Subproblem,
 )
-from bgpath.solver.tactics import MAX_FACTOR
+from bgpath.solver.workspace import Workspace, equip
 
 COEF, LAST, BEFORE, GRADIENT, BOUND, DIAGONAL = range(6)  # the rows of the table, which begin a `Point`
-_QUICK = 1 << 18  # stored values that a kernel gets through too soon for Ctrl-C to matter
 _QUICK_ROUNDS = 300
 
 
@@ -60,6 +54,7 @@ class WorkingSet:
         self._possible = self.n_free + problem.n_classes * np.count_nonzero(problem.gain)
         self._factor = cholesky.allocate(min(n, d, 112), 0, self._curvature)
         self._free = cholesky.allocate(self.n_free, self.n_free, self._curvature)
+        self._workspace: Workspace | None = None
         self.add(free)
 
     def __len__(self) -> int:
@@ -82,6 +77,7 @@ class WorkingSet:
         old, problem = len(self), self.problem
         if old and problem.design.has_row_numbers:  # loops over short columns are twice as fast when lengths repeat
             variables = variables[problem.design.lengths(problem.split(variables)[1], problem.scaling.centre).argsort()]
+        self._workspace = None
         self._pool.add(variables)
         table = np.zeros((len(self._table), old + len(variables)))
         table[:, :old], table[BOUND, old:], table[DIAGONAL, old:] = self._table, np.inf, -1
@@ -98,6 +94,7 @@ class WorkingSet:
         kept = wanted.nonzero()[0]
         if len(self) - len(kept) < 64 + len(self) // 8:
             return
+        self._workspace = None
         self._pool.keep(kept)
         self.holds[self.variables[~wanted]] = False
         self.variables, self._table = self.variables[kept], self._table.take(kept, axis=1)
@@ -107,7 +104,7 @@ class WorkingSet:
     def set(self, variables: Indices, coef: Vector) -> None:
         """Give some variables these coefficients, taking them in if need be."""
         self.add(variables)
-        order = self.variables.argsort()
+        order, self._workspace = self.variables.argsort(), None  # another copy of a column may now be in use
         self.coef[order[self.variables.searchsorted(variables, sorter=order)]] = coef
 
     def restart_from(self, coef: Vector) -> None:
@@ -120,46 +117,6 @@ class WorkingSet:
         """End each run at the first solution with more than this many penalised coefficients in use."""
         self.notes[CROWD] = size
 
-    def _subproblem(self, crew: Crew) -> Subproblem:
-        problem, pool = self.problem, self._pool
-        classes, columns = problem.split(self.variables)
-        term = problem.penalty.term(columns, classes, problem.limits_of(columns))._replace(state=self._state)
-        original = np.arange(len(self))
-        if problem.penalty.one_copy_suffices:
-            # In each set of copies, one in use is the original, or else the lowest variable.
-            pool.find_copies(self.n_free, term.floor, np.where(self.coef != 0, -1, self.variables), original)
-        balance = address(balance_pieces, pieces.balance) if len(term.pieces) else 0
-        # With a constant Hessian and a factor that lasts, conjugate gradients have nothing to do.
-        iterative = term.ordered or not (term.linear and problem.response.loss.quadratic)
-        direct = not iterative and not problem.design.has_row_numbers and len(self) <= MAX_FACTOR
-        direct &= not (self.n_free > 1 and self.notes[STUBBORN])  # they can tell near copies apart, unlike a factor
-        iterative &= problem.n_classes == 1 and pool.columns.start[-1] == len(self) * pool.columns.height > 1 << 17
-        response, facts = problem.response, pool.facts
-        return Subproblem(
-            crew,
-            pool.columns,
-            joint.allocate(pool.columns) if term.ordered else pool.columns,
-            rough.allocate(len(self), pool.columns.height, crew.size) if iterative else rough.UNUSED,
-            response.loss,
-            term,
-            response.offset.ravel(),
-            facts[NORM],
-            facts[MARK],
-            original,
-            self.n_free,
-            len(problem.free) if problem.n_classes > 1 else 0,
-            0 if direct else address(iterate, iterate_to_target),
-            address(joint.join_columns, joint.join) if term.ordered else 0,
-            balance,
-        )
-
-    def _scratch(self, term: Term) -> tuple[Step, Face]:
-        count = len(term.pieces)
-        reals, lists = np.zeros((11 + SPARE_ROWS + count, len(self))), np.empty((5, len(self) + 1), np.int64)
-        small, flags = np.zeros(pieces.scratch_shape(count)), np.zeros(padded(len(self), LINE), bool)
-        step = Step._make((*reals[:5], lists[0], lists[1], flags, reals[11:], small, *self._rows[4:6]))
-        return step, Face._make((*lists[2:], *reals[5:11]))
-
     def measure(self, lam: float) -> Run:
         """The loss, the penalty and the gap at this lambda, where the solver stands."""
         self.notes[FROZEN], self.notes[LAST_LAMBDA] = 1, 0
@@ -171,17 +128,27 @@ class WorkingSet:
         """Make the kernel return soon, from any thread. Nothing that it returns from then on means anything."""
         self.notes[INTERRUPTED] = 1
 
+    def _equipped(self) -> Workspace:
+        """It lasts until the variables change, or the solver proves stubborn."""
+        problem, stubborn = self.problem, bool(self.notes[STUBBORN])
+        if self._workspace is None or stubborn:
+            classes, columns = problem.split(self.variables)
+            term = problem.penalty.term(columns, classes, problem.limits_of(columns))._replace(state=self._state)
+            original, pool = np.arange(len(self)), self._pool
+            if problem.penalty.one_copy_suffices:
+                # In each set of copies, one in use is the original, or else the lowest variable.
+                pool.find_copies(self.n_free, term.floor, np.where(self.coef != 0, -1, self.variables), original)
+            self._workspace = equip(problem, pool, term, original, self.n_free, self._crew, self._rows[4:6], stubborn)
+        return self._workspace
+
+    def _make_room(self) -> None:
+        wanted, self.notes[ROOM_WANTED] = int(self.notes[ROOM_WANTED]), 0
+        likely = min(3 * wanted, 1500, self._rows.shape[1] * 9 // 8)  # a lasso's support stops at the rows
+        self._factor = cholesky.allocate(max(likely, wanted * 7 // 5), len(self), self._curvature, self._factor)
+
     def solve(self, lambdas: Vector, tolerances: Vector, enough: float = -math.inf) -> Run:
         """Solve each lambda in turn over these variables alone, and stop once the loss is below `enough`."""
-        work = self._pool.columns.start[-1] * (6 if self.problem.design.has_row_numbers else 1) + self._rows.shape[1]
-        threads = max(min(self.problem.threads, MAX_PARTS, int(work) // (4 * WORTH_SHARING)), 1)
-        if threads != self._crew.size:
-            self._crew = self._crew._replace(size=threads, sums=aligned((threads - 1, self._rows.shape[1]), zero=False))
-        return self._run(self._subproblem(self._crew), lambdas, tolerances, enough, work < _QUICK)
-
-    def _run(self, sub: Subproblem, lambdas: Vector, tolerances: Vector, enough: float, quick: bool) -> Run:
-        count = len(lambdas)
-        step, face = self._scratch(sub.term)
+        (sub, step, face, quick), count = self._equipped(), len(lambdas)
         point = Point._make((*self._table, *self._rows[:4], self._curvature, self.notes))
         (coef, bound), (duals, eta) = np.empty((2, count, len(self))), aligned((2, count, len(sub.offset)), zero=False)
         loss, gap, penalty = np.empty((3, count))
@@ -199,9 +166,6 @@ class WorkingSet:
             if self.notes[ROUNDS_LEFT] < 0:
                 self.notes[ROUNDS_LEFT] = math.inf
             elif self.notes[ROOM_WANTED]:
-                wanted, self.notes[ROOM_WANTED] = int(self.notes[ROOM_WANTED]), 0
-                likely = min(3 * wanted, 1500, self._rows.shape[1] * 9 // 8)  # a lasso's support stops at the rows
-                capacity = max(likely, wanted * 7 // 5)
-                self._factor = cholesky.allocate(capacity, len(self), self._curvature, self._factor)
+                self._make_room()
             else:
                 return run if done == count else Run(*(field[:done] for field in run))

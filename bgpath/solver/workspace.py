@@ -1,0 +1,73 @@
+"""Everything that the kernel is handed for one working set: its means, chosen to suit it, and its scratch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bgpath.penalties.base import Face, Term
+from bgpath.runtime.crew import MAX_PARTS
+from bgpath.runtime.jit import Indices, Matrix, address
+from bgpath.runtime.simd import LINE, aligned, padded
+from bgpath.solver import joint, pieces, rough
+from bgpath.solver.edges import balance_pieces
+from bgpath.solver.newton import SPARE_ROWS, iterate, iterate_to_target
+from bgpath.solver.passes import WORTH_SHARING, Crew
+from bgpath.solver.pool import MARK, NORM, Pool
+from bgpath.solver.problem import Problem
+from bgpath.solver.state import Step, Subproblem
+from bgpath.solver.tactics import MAX_FACTOR
+
+_QUICK = 1 << 18  # stored values that a kernel gets through too soon for Ctrl-C to matter
+_WORTH_ROUNDING = 1 << 17  # stored values
+
+
+class Workspace(NamedTuple):
+    sub: Subproblem
+    step: Step
+    face: Face
+    quick: bool  # whether a few hundred rounds take no time to speak of
+
+
+def _scratch(size: int, term: Term, rows: Matrix) -> tuple[Step, Face]:
+    count = len(term.pieces)
+    reals, lists = np.zeros((11 + SPARE_ROWS + count, size)), np.empty((5, size + 1), np.int64)
+    small, flags = np.zeros(pieces.scratch_shape(count)), np.zeros(padded(size, LINE), bool)
+    step = Step._make((*reals[:5], lists[0], lists[1], flags, reals[11:], small, *rows))
+    return step, Face._make((*lists[2:], *reals[5:11]))
+
+
+def equip(
+    problem: Problem, pool: Pool, term: Term, original: Indices, n_free: int, crew: Crew, rows: Matrix, stubborn: bool
+) -> Workspace:
+    """`crew` has one thread, and `rows` is scratch for `Step`."""
+    columns, response, size, sparse = pool.columns, problem.response, len(original), problem.design.has_row_numbers
+    stored = int(columns.start[-1])
+    work = stored * (6 if sparse else 1) + rows.shape[1]
+    if (threads := min(problem.threads, MAX_PARTS, work // (4 * WORTH_SHARING))) > 1:
+        crew = crew._replace(size=threads, sums=aligned((threads - 1, rows.shape[1]), zero=False))
+
+    # With a constant Hessian and a factor that lasts, conjugate gradients have nothing to do, unless it is
+    # to tell near copies of unpenalised columns apart.
+    lasting = term.linear and response.loss.quadratic and not term.ordered
+    direct = lasting and not sparse and size <= MAX_FACTOR and not (n_free > 1 and stubborn)
+    roughly = not lasting and problem.n_classes == 1 and stored == size * columns.height > _WORTH_ROUNDING
+    sub = Subproblem(
+        crew,
+        columns,
+        joint.allocate(columns) if term.ordered else columns,
+        rough.allocate(size, columns.height, crew.size) if roughly else rough.UNUSED,
+        response.loss,
+        term,
+        response.offset.ravel(),
+        pool.facts[NORM],
+        pool.facts[MARK],
+        original,
+        n_free,
+        len(problem.free) if problem.n_classes > 1 else 0,
+        0 if direct else address(iterate, iterate_to_target),
+        address(joint.join_columns, joint.join) if term.ordered else 0,
+        address(balance_pieces, pieces.balance) if len(term.pieces) else 0,
+    )
+    return Workspace(sub, *_scratch(size, term, rows), work < _QUICK)
