@@ -54,6 +54,15 @@ def _sparse_dot(columns: Columns, first: int, stop: int, vector: Vector) -> floa
 
 
 @inlined
+def _sparse_dots(columns: Columns, first: int, stop: int, one: Vector, other: Vector) -> tuple[float, float]:
+    total = other_total = 0.0
+    for entry in range(unsigned(first), unsigned(stop)):
+        value, row = columns.values[entry], columns.rows[entry]
+        total, other_total = total + value * one[row], other_total + value * other[row]
+    return total, other_total
+
+
+@inlined
 def dot(columns: Columns, j: int, vector: Vector) -> float:
     """Column j times `vector`."""
     first, stop, row = _extent(columns, j)
@@ -163,11 +172,18 @@ def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first:
     Tall columns go a span of rows at a time, so that those rows of the vectors stay in the cache.
     """
     count, stride = vectors.shape
+    for k in range(0, 0 if columns.uniform else count, 2):  # sparse columns, so that two vectors fill the cache
+        one, other = vectors[k], vectors[min(k + 1, count - 1)]
+        for at in range(len(which)):
+            entry, stop, row = _extent(columns, which[at])
+            if stop - entry < columns.height:
+                sums = _sparse_dots(columns, entry, stop, one[row:] if row else one, other[row:] if row else other)
+                out[k, first + at], out[min(k + 1, count - 1), first + at] = sums
     for top in range(0, columns.height, _SPAN):
         at, span = 0, min(_SPAN, columns.height - top)
         while at < len(which):
             if not _four_full(columns, which, at):
-                for k in range(count if top == 0 else 0):
+                for k in range(count if top == 0 and length(columns, which[at]) == columns.height else 0):
                     out[k, first + at] = dot(columns, which[at], vectors[k])
                 at += 1
                 continue

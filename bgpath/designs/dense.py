@@ -116,7 +116,7 @@ def is_row_major(X: Array) -> bool:
 def scratch_for(X: Array) -> Matrix:
     """Room for a block of columns: wide enough to read a row-major X in long strips, within the cache."""
     n, d = X.shape
-    width = min(max((1 << 16) // n, 8), 128, 1 + d // 16) if is_row_major(X) else 1
+    width = min(max((1 << 18) // n, 8), 128, 1 + d // 16) if is_row_major(X) else 1
     return aligned((width, padded(n, 16) + 8), zero=False)  # an odd number of lines spreads over the cache
 
 

@@ -71,7 +71,7 @@ def _dots(job: int, part: int, parts: int) -> None:
 @kernel
 def _cross(job: int, part: int, parts: int) -> None:
     columns, which, vectors, out = _read_cross(job)
-    deal = _deal(columns, which, parts)
+    deal = _deal(columns, which, parts) * (4 if len(columns.rows) and len(which) > 512 else 1)
     for first in range(part * deal, len(which), parts * deal):
         serial.cross(columns, which[first : first + deal], vectors, out, first)
 
