@@ -30,7 +30,7 @@ def _power(x: float, p: float) -> float:
 def _norm(sizes: Vector, which: Indices, p: float, less: float) -> float:
     """norm_p(max(sizes - less, 0))."""
     top = total = 0.0
-    for j in which:
+    for j in each(which):
         top = max(top, sizes[j] - less)
     for j in which if top > 0 else which[:0]:
         total += _power((sizes[j] - less) / top, p) if sizes[j] > less else 0.0
@@ -46,7 +46,7 @@ def _euclidean_root(sizes: Vector, which: Indices, l1: float, weight: float, gai
     t = 1.0
     for _ in range(len(which)):
         count, first, second, least = 0, 0.0, 0.0, math.inf
-        for j in which:
+        for j in each(which):
             excess = max(gain * sizes[j] - t * l1, 0.0)
             count, first, second = count + (excess > 0), first + excess, second + excess * excess
             least = min(least, excess if excess > 0 else math.inf)
@@ -63,7 +63,7 @@ def _euclidean_root(sizes: Vector, which: Indices, l1: float, weight: float, gai
 def dual_norm(sizes: Vector, which: Indices, l1: float, weight: float, p: float) -> float:
     """The t at which norm_q(max(sizes - t l1, 0)) = t weight. Newton's method climbs to it from below."""
     q, t = p / (p - 1), 0.0
-    for j in which:
+    for j in each(which):
         t = max(t, sizes[j] / (l1 + weight))
     if p == 2 and t > 0 and weight > 0 and len(which) <= 16:
         return t * _euclidean_root(sizes, which, l1, weight, 1 / t)
@@ -97,7 +97,7 @@ def block_pressures(
                     out[j] = 0.0
                 continue
         pressure = math.inf if level > 0 else dual_norm(sizes, which, l1, weights[block], p)
-        for j in which:
+        for j in each(which):
             out[j] = min(pressure, sizes[j] / l1) if l1 > 0 else pressure if sizes[j] > 0 else 0.0
 
 
@@ -106,12 +106,12 @@ def _group(term: Term, coef: Vector, live: Indices) -> int:
     """Sort the live variables by block, and set their SIZE to u. Returns the number of blocks that have any."""
     order, stop, count, first = term.lists[ORDER], term.lists[STOP], 0, 0
     fill(stop, 0)
-    for j in live:
+    for j in each(live):
         stop[term.block[j]] += 1
         term.reals[SIZE, j] = term.limits.factor[j] * abs(coef[j])
     for block in range(len(stop)):
         first, stop[block] = first + stop[block], first
-    for j in live:
+    for j in each(live):
         order[stop[term.block[j]]] = j
         stop[term.block[j]] += 1
     for block in range(len(stop)):
@@ -132,7 +132,7 @@ def _value(term: Term, coef: Vector, live: Indices) -> float:
     for block in range(_group(term, coef, live)):
         which = term.lists[ORDER][_span(term, block)]
         total += term.reals[WEIGHT, which[0]] * _norm(sizes, which, term.parameters[P], 0.0)
-    for j in live:
+    for j in each(live):
         total += term.parameters[L1] * sizes[j]
     return total
 
@@ -159,11 +159,11 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
 def _confine(term: Term, members: Indices, weights: Vector, coef: Vector) -> None:
     """A block that has turned against where it stood has passed its kink, so it stops at zero."""
     overlap = term.reals[PULL]
-    for j in members:
+    for j in each(members):
         overlap[term.block[j]] = 0.0
-    for j in members:
+    for j in each(members):
         overlap[term.block[j]] += term.reals[SAVED, j] * coef[j] if term.limits.factor[j] > 0 else 0.0
-    for j in members:
+    for j in each(members):
         if overlap[term.block[j]] < 0 and term.limits.factor[j] > 0:
             coef[j] = 0.0
 
@@ -171,7 +171,7 @@ def _confine(term: Term, members: Indices, weights: Vector, coef: Vector) -> Non
 @inlined
 def _pressure(term: Term, which: Indices, pulls: Vector) -> float:
     """The dual norm of a block's pulls, leaving out those that a bound of 0 blocks. Overwrites SIZE."""
-    for j in which:
+    for j in each(which):
         term.reals[SIZE, j] = abs(pulls[j]) / term.limits.factor[j] if room(term, j, pulls[j]) > 0 else 0.0
     return dual_norm(term.reals[SIZE], which, term.parameters[L1], term.reals[WEIGHT, which[0]], term.parameters[P])
 
@@ -184,7 +184,7 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
         which = term.lists[ORDER][_span(term, block)]
         norm, weight = _norm(sizes, which, p, 0.0), term.reals[WEIGHT, which[0]]
         value += weight * norm
-        for j in which:
+        for j in each(which):
             pulls[j] = gradient[j]
             if coef[j] * gradient[j] > 0 and is_capped(term, j, coef[j]):  # the bound takes what the slope does not
                 slope = lam * term.limits.factor[j] * (l1 + weight * _power(sizes[j] / norm, p - 1))
@@ -211,7 +211,7 @@ def _lift(term: Term, model: Model, which: Indices, lam: float, from_saved: bool
         return 0.0
     norm = _norm(sizes, which, p / (p - 1), lam * l1)
     pull, price, limit = 0.0, weight, math.inf
-    for j in which:  # a direction whose p-norm is 1
+    for j in each(which):  # a direction whose p-norm is 1
         size = _power(max(sizes[j] - lam * l1, 0.0) / norm, 1 / (p - 1))
         direction[j] = math.copysign(size, pulls[j]) / term.limits.factor[j] if size > 1e-15 else 0.0
         pull, price = pull + pulls[j] * direction[j], price + l1 * size
@@ -252,7 +252,7 @@ def _shrink(excess: float, stiffness: float, weight: float, p: float, rest: floa
 def _descend(term: Term, model: Model, which: Indices, lam: float, thorough: bool) -> float:
     """Coordinate descent within a block that is not zero."""
     (factor, lower, upper), sizes, p = term.limits, term.reals[SIZE], term.parameters[P]
-    for j in which:
+    for j in each(which):
         sizes[j] = factor[j] * abs(model.coef[j])
     norm, decrease = _norm(sizes, which, p, 0.0), 0.0
     for j in which if norm > 0 else which[:0]:
@@ -277,7 +277,7 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
     decrease = 0.0
     for block in range(_group(term, model.coef, live)):
         which, used = term.lists[ORDER][_span(term, block)], False
-        for j in which:  # what each would be pulled by at zero, if the others did not matter
+        for j in each(which):  # what each would be pulled by at zero, if the others did not matter
             term.reals[PULL, j] = model.gradient[j] + model.diagonal[j] * model.coef[j]
             used |= model.coef[j] != 0
         pressure = _pressure(term, which, term.reals[PULL]) / lam if thorough or not used else math.inf

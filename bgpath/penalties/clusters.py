@@ -23,11 +23,11 @@ from bgpath.penalties.steps import (
     stiffness_along,
     stiffness_of_sum,
 )
-from bgpath.runtime.jit import Indices, Vector, address, inlined, kernel, routine, unsigned
+from bgpath.runtime.jit import Indices, Vector, address, each, inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import fill
 
 SIZE, PULL, KEY, DIRECTION = range(4)  # rows of `reals`, by variable; PULL is per unit of u
-ORDER, SIZE_RANK, PULL_RANK, SEATS = range(4)  # rows of `lists`
+ORDER, SIZE_RANK, PULL_RANK, ZERO_RANK, SEATS = range(5)  # rows of `lists`
 SWEEPS = 8  # on a large support, where each Newton step costs many
 PROMISE = 0.985  # the share of its price that a zero must be pulled by, to be swept
 TIE = 1e-14  # with factors, equal magnitudes differ by rounding
@@ -36,34 +36,32 @@ TIE = 1e-14  # with factors, equal magnitudes differ by rounding
 @routine
 def _sort(term: Term, which: Indices, key: Vector, rank: Indices) -> None:
     """By falling key. The `rank` of last time is nearly right, which makes the sort quick."""
-    seats, at = term.lists[SEATS, : len(which)], len(which)
-    fill(seats, -1)
-    for j in which:  # whoever has no seat of their own goes to the back
-        if rank[j] < len(seats) and seats[rank[j]] < 0:
-            seats[rank[j]], rank[j] = j, -1
-    for j in which[::-1]:
-        if rank[j] >= 0:
-            at -= 1
-            which[at] = j
-    at = 0
-    for j in seats:
-        if j >= 0:
-            which[at], at = j, at + 1
+    seats, at = term.lists[SEATS], len(which)
+    fill(seats[:at], -1)
+    for j in each(which):  # whoever has no seat of their own goes to the back
+        if rank[j] < len(which) and seats[unsigned(rank[j])] < 0:
+            seats[unsigned(rank[j])] = j
+        else:
+            seats[unsigned(at)], at = j, at + 1
+    count = 0
+    for seated in seats[:at]:
+        if seated >= 0:
+            which[unsigned(count)], count = seated, count + 1
     sort_falling(which, key)
-    for at, j in enumerate(which):
-        rank[j] = at
+    for at in range(len(which)):
+        rank[unsigned(which[at])] = at
 
 
 @routine
 def _rank(term: Term, coef: Vector, live: Indices, k: int) -> int:
     """Put the non-zero variables of class k in ORDER, by falling SIZE, and make ties exact. Returns their number."""
     sizes, order, count, above = term.reals[SIZE], term.lists[ORDER], 0, math.inf
-    for j in live:
+    for j in each(live):
         sizes[j] = term.limits.factor[j] * abs(coef[j])
-        order[count] = j
+        order[unsigned(count)] = j
         count += (coef[j] != 0) & (term.classes[j] == k)
     _sort(term, order[:count], sizes, term.lists[SIZE_RANK])
-    for j in order[:count]:
+    for j in each(order[:count]):
         sizes[j] = above = above if sizes[j] >= above * (1 - TIE) else sizes[j]
     return count
 
@@ -71,7 +69,7 @@ def _rank(term: Term, coef: Vector, live: Indices, k: int) -> int:
 @routine
 def _add_zeros(term: Term, coef: Vector, gradient: Vector, live: Indices, k: int, count: int) -> int:
     """Put the other live variables of class k after these, and set their PULL. Returns the new count."""
-    for j in live:
+    for j in each(live):
         if coef[j] == 0 and term.classes[j] == k:
             term.lists[ORDER, count], count = j, count + 1
             _set_pull(term, j, 0.0, gradient[j])
@@ -111,8 +109,8 @@ def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int
         while stop < len(order):
             first, stop = stop, _cluster_end(term, order, stop)
             leader, cap, held = order[first], math.inf, False
-            for j in order[first:stop]:
-                leader, cap = min(leader, j), min(cap, factor[j] * room(term, j, coef[j]))
+            for j in each(order[first:stop]):
+                leader, cap = min(leader, np.int64(j)), min(cap, factor[j] * room(term, j, coef[j]))
                 held |= is_capped(term, j, coef[j])
             if held:
                 continue
@@ -143,7 +141,7 @@ def _confine(term: Term, members: Indices, weights: Vector, coef: Vector) -> Non
         levels[count], masses[count], stops[count] = level, mass, at + 1
         count += 1
     for pool in range(count):
-        for j in members[stops[pool - 1] if pool else 0 : stops[pool]]:
+        for j in each(members[stops[pool - 1] if pool else 0 : stops[pool]]):
             coef[j] = math.copysign(levels[pool] / factor[j], term.reals[DIRECTION, j])
 
 
@@ -160,13 +158,13 @@ def _leave_to_bounds(term: Term, coef: Vector, cluster: Indices, price: float) -
     pulls, level = term.reals[PULL], 0.0
     for _ in range(len(cluster)):
         left, above = price, 0
-        for j in cluster:
+        for j in each(cluster):
             over = is_capped(term, j, coef[j]) and pulls[j] > level
             left, above = (left, above + 1) if over else (left - pulls[j], above)
         if above == 0 or left / above <= level:
             break
         level = left / above
-    for j in cluster:
+    for j in each(cluster):
         pulls[j] = min(pulls[j], level) if is_capped(term, j, coef[j]) else pulls[j]
 
 
@@ -175,7 +173,7 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
     sizes, pulls, key, top, value, earned = term.reals[SIZE], term.reals[PULL], term.reals[KEY], lam, 0.0, 0.0
     for k in range(len(term.state)):
         order, stop, capped = term.lists[ORDER, : _rank(term, coef, live, k)], 0, False
-        for j in order:
+        for j in each(order):
             _set_pull(term, j, coef[j], gradient[j])
             capped |= is_capped(term, j, coef[j])
         while capped and stop < len(order):
@@ -184,7 +182,7 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
         for at, j in enumerate(order):
             value, earned = value + term.parameters[at] * sizes[j], earned + pulls[j] * sizes[j]
         order = term.lists[ORDER, : _add_zeros(term, coef, gradient, live, k, len(order))]
-        for j in order:
+        for j in each(order):
             key[j] = abs(pulls[j])
         _sort(term, order, key, term.lists[PULL_RANK])
         asked = offered = 0.0
@@ -200,7 +198,7 @@ def _slide(term: Term, model: Model, order: Indices, first: int, stop: int, lam:
     """Move the tied variables at `order[first:stop]` to their best common magnitude, keeping `order` sorted."""
     sizes, direction, which = term.reals[SIZE], term.reals[DIRECTION], order[first:stop]
     start, pull, cap = sizes[order[first]], 0.0, math.inf
-    for j in which:
+    for j in each(which):
         pull, cap = pull + term.reals[PULL, j], min(cap, term.limits.factor[j] * room(term, j, direction[j]))
     price, size, bulky = _price(term, first, stop), start, is_bulky(model, which)
     if bulky:
@@ -257,7 +255,7 @@ def _improve(term: Term, model: Model, order: Indices, first: int, lam: float) -
     stop, pulls, key, capped = _cluster_end(term, order, first), term.reals[PULL], term.reals[KEY], False
     cluster, down, down_score = order[first:stop], 0, 0.0
     dots(model.columns, cluster, model.residual, key)
-    for j in cluster:
+    for j in each(cluster):
         _set_pull(term, j, model.coef[j], key[j])
         stuck = model.coef[j] != 0 and is_capped(term, j, model.coef[j])
         key[j], capped = -math.inf if stuck else pulls[j], capped or stuck
@@ -281,7 +279,7 @@ def _promising(term: Term, model: Model, live: Indices, k: int, lam: float) -> i
     """Put the variables of class k in ORDER, less the zeros that were well short of rising. Returns their number."""
     count = used = _rank(term, model.coef, live, k)
     zeros = term.lists[ORDER, used : _add_zeros(term, model.coef, model.gradient, live, k, used)]
-    sort_falling(zeros, term.reals[PULL])
+    _sort(term, zeros, term.reals[PULL], term.lists[ZERO_RANK])
     for at, j in enumerate(zeros):
         count = used + at + 1 if term.reals[PULL, j] > PROMISE * lam * term.parameters[used + at] else count
     return count
@@ -320,5 +318,5 @@ def sorted_term(weights: Vector, classes: Indices, limits: Limits) -> Term:
         confine=address(penalty_confine, _confine),
         classes=classes,
         reals=np.empty((4, len(classes))),
-        lists=np.zeros((4, len(classes) + 1), np.int64),
+        lists=np.zeros((5, 2 * len(classes) + 1), np.int64),
     )

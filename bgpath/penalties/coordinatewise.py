@@ -11,7 +11,7 @@ import numpy as np
 from bgpath.designs.columns import dot
 from bgpath.penalties.base import EVERY, NOISE, Face, Limits, Model, Penalty, Term, link
 from bgpath.penalties.steps import add_member, move_one, room
-from bgpath.runtime.jit import Indices, Matrix, Vector, address, inlined, kernel, routine, virtual
+from bgpath.runtime.jit import Indices, Matrix, Vector, address, each, inlined, kernel, routine, virtual
 
 
 @virtual
@@ -72,7 +72,7 @@ def _sweep(term: Term, model: Model, live: Indices, lam: float, thorough: bool) 
 @kernel
 def _value(term: Term, coef: Vector, live: Indices) -> float:
     total = 0.0
-    for j in live:
+    for j in each(live):
         if coef[j] != 0:
             total += term.limits.factor[j] * _phi(term, abs(coef[j]))[0]
     return total
@@ -82,7 +82,7 @@ def _value(term: Term, coef: Vector, live: Indices) -> float:
 def _face(term: Term, coef: Vector, live: Indices, face: Face) -> tuple[int, int]:
     factor, lower, upper = term.limits
     count = 0
-    for j in live:
+    for j in each(live):
         kinked = term.floor[j] > 0
         if (coef[j] == 0 and kinked) or not lower[j] < coef[j] < upper[j]:
             continue
@@ -120,15 +120,15 @@ def _gap(term: Term, coef: Vector, gradient: Vector, live: Indices, lam: float) 
     # The conjugate is finite up to slope B, which phi may reach only at infinity. Stopping at the slope it has
     # at `far` keeps every search short, and costs nothing at the optimum.
     factor, far = term.limits.factor, 0.0
-    for j in live:
+    for j in each(live):
         far = max(far, 2 * abs(coef[j]))
     steepest, scale = _phi(term, far)[1], 1.0
-    for j in live:
+    for j in each(live):
         bound = room(term, j, gradient[j])
         if bound > far and scale * abs(gradient[j]) > lam * factor[j] * steepest:
             scale = lam * factor[j] * steepest / abs(gradient[j])
     total = 0.0
-    for j in live:
+    for j in each(live):
         size, pull = abs(coef[j]), scale * abs(gradient[j])
         bound = room(term, j, gradient[j])
         price = lam * factor[j]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -62,7 +64,10 @@ class SortedL1(Penalty):
 
     def pressed(self, sizes: Vector, level: float, which: Indices | slice = EVERY) -> Indices:
         """The leading sizes, as far as their sum's lead over the weights' is greatest."""
-        ranked = np.sort(sizes[sizes > level * self.weights[len(sizes) - 1]])[::-1]
+        near, before = sizes, math.inf
+        while 300 < len(near) < 0.8 * before:  # if only so many can matter, none below that rank's weight can
+            near, before = near.compress(near > level * self.weights[len(near) - 1]), len(near)
+        ranked = np.sort(near)[::-1]
         lead = np.minimum(ranked - level * self.weights[: len(ranked)], level * self._total).cumsum()  # to keep digits
         if not len(lead) or lead[last := lead.argmax()] <= 0:
             return np.empty(0, np.int64)

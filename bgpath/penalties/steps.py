@@ -6,7 +6,7 @@ import numpy as np
 
 from bgpath.designs.columns import add_weighted, combine, dot, length
 from bgpath.penalties.base import Face, Model, Term
-from bgpath.runtime.jit import Indices, Vector, inlined, reduction, routine, unsigned
+from bgpath.runtime.jit import Indices, Vector, each, inlined, reduction, routine, unsigned
 from bgpath.runtime.simd import add_product, fill
 
 
@@ -57,7 +57,7 @@ def stiffness_along(model: Model, which: Indices, direction: Vector, pull: float
     The caller must then `move_one` each of `which` to where it belongs.
     """
     guess = 0.0
-    for j in which:
+    for j in each(which):
         guess += model.diagonal[j] * direction[j] * direction[j]
     if len(which) == 1 or not guess > 0:
         return guess
@@ -96,7 +96,7 @@ def move_sum(model: Model, distance: float) -> None:
 def of_class(term: Term, live: Indices, k: int, out: Indices) -> int:
     """List the live variables of class k."""
     count = 0
-    for j in live:
+    for j in each(live):
         if term.classes[j] == k:
             out[count], count = j, count + 1
     return count

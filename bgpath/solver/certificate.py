@@ -13,7 +13,7 @@ import math
 
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, penalty_gap
-from bgpath.runtime.jit import Indices, Vector, reduction, routine
+from bgpath.runtime.jit import Indices, Vector, each, reduction, routine
 from bgpath.runtime.simd import copy, dot_tile, fill, list_set
 from bgpath.solver.cholesky import Factor, add_solution, restart
 from bgpath.solver.hessian import add_free_members, align
@@ -47,7 +47,7 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
     for turn in range(min(2 * count, 2)):  # the second removes what rounding left of the first
         dots(sub.crew, sub.columns, members, point.dual, point.gradient)
         noise, level = _noise(point) / 50, count == 1  # between near copies, even such a gradient calls for a long step
-        for j in members:
+        for j in each(members):
             level &= abs(point.gradient[j]) <= noise * sub.norm[j]
         if level:
             break
@@ -65,7 +65,7 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
         for i in range(len(step.rows)):
             point.dual[i] -= step.rows[i]
         square = 0.0
-        for j in members:
+        for j in each(members):
             step.base[j] += shift[j]
             square += shift[j] * point.gradient[j]
         length += math.sqrt(abs(square))
@@ -93,7 +93,7 @@ def find_live(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
     noise = _noise(point)
     for j in range(sub.n_free):  # at a bound, a copy of a projected column has only rounding for a gradient
         point.gradient[j] *= abs(point.gradient[j]) > noise * sub.norm[j]
-    for j in doubtful:
+    for j in each(doubtful):
         point.bound[j] = bound = abs(point.gradient[j]) / lam
         flags[j] = (point.coef[j] != 0) | (not bound < floor[j])
     return list_set(flags, step.live)

@@ -8,7 +8,7 @@ from bgpath.designs.columns import dot, weighted_square
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, Model, penalty_sweep, penalty_value
 from bgpath.penalties.steps import move_one
-from bgpath.runtime.jit import Indices, kernel, routine
+from bgpath.runtime.jit import Indices, each, kernel, routine
 from bgpath.runtime.simd import copy, fill
 from bgpath.solver.certificate import RESOLUTION, duality_gap, find_live, project
 from bgpath.solver.cholesky import Factor, restart
@@ -67,7 +67,7 @@ def _sweep(
             best = step.swept[j] + dot(sub.columns, j, step.rows) / point.diagonal[j]
             decrease += move_one(model, j, min(max(best, lower[j]), upper[j]))
     if thorough and not sub.loss.diagonal:  # the sweep had only a bound on the Hessian that Newton's method uses
-        for j in live:
+        for j in each(live):
             step.trial[j] = step.swept[j] - step.base[j]
         fill(step.rows, 0.0)
         combine(sub.crew, sub.columns, live, step.trial, step.rows)
@@ -76,7 +76,7 @@ def _sweep(
             step.rows[i] = origin[i] - step.rows[i]
     if thorough:  # so much has moved that Newton's method needs the gradient anew
         dots(sub.crew, sub.columns, live, step.rows, point.gradient)
-        for j in live:
+        for j in each(live):
             step.base[j] = step.swept[j]
     return decrease
 

@@ -112,13 +112,13 @@ def align(
 ) -> None:
     """Make the factor hold exactly the face's members."""
     members, company, wanted, missing = heading.members, step.spare[0], factor.block[2], 0
-    for j in members:
+    for j in each(members):
         company[j] = 0.0
-    for j in heading.followers:
+    for j in each(heading.followers):
         company[face.leader[j]] += face.share[j] * sub.mark[j]
     afresh = factor.size[0] == 0
     fill(wanted[: factor.size[0]], 0.0)
-    for j in members:
+    for j in each(members):
         p = factor.place[j]
         if p >= 0 and abs(factor.company[p] - company[j]) <= 1e-10 * abs(company[j]):
             wanted[p] = 1.0
@@ -134,5 +134,5 @@ def align(
         if point.notes[INTERRUPTED] == 0:
             entrants = step.listed[first : min(first + len(factor.block), missing)]
             _extend(sub, columns, face, heading.lam, factor, entrants, afresh)
-            for j in entrants:
+            for j in each(entrants):
                 factor.company[factor.place[j]] = company[j]

@@ -6,7 +6,7 @@ import math
 
 from bgpath.families.base import evaluate_loss
 from bgpath.penalties.base import Face, penalty_confine, penalty_value
-from bgpath.runtime.jit import Indices, Vector, reduction, routine
+from bgpath.runtime.jit import Indices, Vector, each, reduction, routine
 from bgpath.runtime.simd import copy, dot_tile, list_set
 from bgpath.solver.hessian import find_face
 from bgpath.solver.passes import combine
@@ -31,7 +31,7 @@ NEWTON_TRIES, ALL_TRIES = 5, 40
 def _try(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float) -> tuple[float, float]:
     """The loss and the objective at `trial`. The rows' state is computed from scratch, so no error builds up."""
     count = 0
-    for j in live:
+    for j in each(live):
         if step.trial[j] != 0:
             step.listed[count], count = j, count + 1
     copy(sub.offset, point.eta)
@@ -42,9 +42,9 @@ def _try(sub: Subproblem, point: Point, step: Step, live: Indices, lam: float) -
 
 @routine
 def _keep_on_face(sub: Subproblem, face: Face, members: Indices, followers: Indices, coef: Vector) -> None:
-    for j in members:
+    for j in each(members):
         coef[j] = min(max(coef[j], face.low[j]), face.high[j])
-    for j in followers:
+    for j in each(followers):
         coef[j] = min(max(face.share[j] * coef[face.leader[j]], sub.term.limits.lower[j]), sub.term.limits.upper[j])
 
 
@@ -58,7 +58,7 @@ def set_out(sub: Subproblem, point: Point, step: Step, face: Face, lam: float) -
     if before > last > lam:
         stride = min((last - lam) / (before - last), 4.0)
         members, followers = find_face(sub, face, point.coef, support)
-        for j in face.members[:members]:
+        for j in each(face.members[:members]):
             step.trial[j] = point.last[j] + stride * (point.last[j] - point.before[j])
         _keep_on_face(sub, face, face.members[:members], face.followers[:followers], step.trial)
     loss = objective = 0.0
@@ -66,9 +66,9 @@ def set_out(sub: Subproblem, point: Point, step: Step, face: Face, lam: float) -
         loss, objective = _try(sub, point, step, support, lam)
         if objective <= point.notes[CEILING] or point.notes[FROZEN] > 0 or attempt == ALL_TRIES:
             break
-        for j in support:
+        for j in each(support):
             step.trial[j] = point.coef[j] * 0.25**attempt if attempt < ALL_TRIES - 1 else 0.0
-    for j in support:
+    for j in each(support):
         point.coef[j] = step.trial[j]
     return loss, objective
 
@@ -100,17 +100,17 @@ def line_search(
     allowed = objective + ROUNDING * abs(objective) + _blur(point.eta, point.residual) + sub.loss.resolution
     if point.notes[STUBBORN] > 0:  # near copies take huge coefficients, whose cancellation blurs eta far more
         spread = math.sqrt(dot_tile(point.residual, (0,), point.residual, (0,), len(point.residual))[0])
-        for j in live:
+        for j in each(live):
             allowed += 2e-16 * abs(point.coef[j]) * sub.norm[j] * spread
     attempt = 0
     while True:
         share = 0.5 ** max(attempt - NEWTON_TRIES, 0) if attempt < ALL_TRIES else 0.0  # of the sweep
-        for j in live:
+        for j in each(live):
             step.trial[j] = step.swept[j] if share == 1 else point.coef[j]
             step.trial[j] += share * (step.swept[j] - point.coef[j]) if 0 < share < 1 else 0.0
         if attempt < NEWTON_TRIES:
             retreat = 1 - 0.5 ** (attempt * (attempt + 1) // 2)
-            for j in heading.members:
+            for j in each(heading.members):
                 step.trial[j] = step.target[j] - retreat * (step.target[j] - step.swept[j])
             if sub.term.confine:
                 _keep_on_face(sub, face, heading.members, heading.followers[:0], step.trial)
@@ -118,7 +118,7 @@ def line_search(
             _keep_on_face(sub, face, heading.members, heading.followers, step.trial)
         loss, value = _try(sub, point, step, live, heading.lam)
         if value <= allowed - 0.1 * share * promise or share == 0 or point.notes[INTERRUPTED] > 0:
-            for j in live:
+            for j in each(live):
                 point.coef[j] = step.trial[j]
             return loss, value, attempt
         attempt += 1

@@ -22,14 +22,14 @@ RIGHT, SCALED, SEARCH, IMAGE, DIAGONAL, SUMS, SOFTNESS = range(SPARE_ROWS := 7) 
 def _prepare_diagonal(sub: Subproblem, point: Point, step: Step, face: Face, heading: Heading) -> None:
     """What `_divide` needs to invert the Hessian with the loss's part cut down to its diagonal."""
     diagonal, members = step.spare[DIAGONAL], heading.members
-    for j in members:
+    for j in each(members):
         diagonal[j] = step.weight[j] + heading.lam * face.bend[j]
         diagonal[j] = 1 / diagonal[j] if diagonal[j] > 0 else 0.0
     if len(sub.term.block):
-        for j in members:
+        for j in each(members):
             step.spare[SCALED, j] = face.lean[j] * diagonal[j]
         lean_on(sub, face, members, step.spare[SCALED], step.spare[SUMS])
-        for j in members:
+        for j in each(members):
             rest = max(1 - heading.lam * step.spare[SUMS, sub.term.block[j]], 1e-12)
             step.spare[SOFTNESS, j] = heading.lam * step.spare[SCALED, j] / rest
 
@@ -108,9 +108,9 @@ def iterate_to_target(
 def _set_right_side(point: Point, step: Step, face: Face, heading: Heading) -> None:
     """The model's negative gradient at `base`."""
     right = step.spare[RIGHT]
-    for j in heading.members:
+    for j in each(heading.members):
         right[j] = point.gradient[j] - heading.lam * (face.slope[j] + face.bend[j] * (step.base[j] - step.swept[j]))
-    for j in heading.followers:
+    for j in each(heading.followers):
         right[face.leader[j]] += face.share[j] * point.gradient[j]
 
 
@@ -129,12 +129,12 @@ def aim(
     """Set `target` to the minimum of the quadratic model on the face of `swept`, as if that had no edges."""
     members, followers, lam, factored = heading
     exact = factored and sub.loss.quadratic and sub.term.linear
-    for j in live:
+    for j in each(live):
         step.target[j] = step.swept[j]
         step.weight[j] = point.diagonal[j]
-    for j in followers:
+    for j in each(followers):
         step.weight[face.leader[j]] += face.share[j] ** 2 * point.diagonal[j]
-    for j in members:
+    for j in each(members):
         step.target[j] = step.base[j]
         face.bend[j] += 0.0 if exact else damping * step.weight[j] / lam
     if sub.join:

@@ -6,7 +6,7 @@ import math
 
 from bgpath.designs.columns import length
 from bgpath.penalties.base import Face
-from bgpath.runtime.jit import Indices, routine
+from bgpath.runtime.jit import Indices, each, routine
 from bgpath.solver.hessian import find_face
 from bgpath.solver.state import DAMPING, DEBT, STUBBORN, Point, Step, Subproblem
 
@@ -40,7 +40,7 @@ def worth_factoring(sub: Subproblem, point: Point, live: Indices, was: bool, tur
 def clear_entrants(sub: Subproblem, point: Point, step: Step, face: Face, live: Indices, lam: float) -> int:
     """List the live variables, less those whose wish to enter is within the error still left on the face."""
     members, error, count = face.members[: find_face(sub, face, point.coef, live)[0]], 0.0, 0
-    for j in members:
+    for j in each(members):
         error += ((point.gradient[j] / lam - face.slope[j]) / sub.norm[j]) ** 2
     error = 4 * math.sqrt(error / max(len(members), 1))
     for j in live:
