@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath.runtime.crew import reader, share
-from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine
+from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine, unsigned
 from bgpath.runtime.references import by_reference
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, mix, padded, put_four
 from bgpath.solver.passes import Crew, parts_for
@@ -246,19 +246,28 @@ def append(crew: Crew, factor: Factor, entrants: Indices) -> None:
     for k in range(count):
         fill(block[k, size : padded(size + count)], 0.0)
     share(crew.board, crew.forward, _Batch(factor, count), min(parts_for(crew, size * size * count // 4), count))
+    for i in range(size):
+        row = R[factor.origin[i] + size :]
+        for k in range(count):
+            row[k] = block[k, i]
     for k in range(count):
-        p = size + k
-        fill(block[k, size : padded(size + count)], 0.0)
-        for c in range(k + 1):
-            rest = corner[k, c] - dot_tile(block, (k * stride,), block, (c * stride,), padded(size + c))[0]
-            if c < k:
-                block[k, size + c] = rest * factor.inverse[size + c]
-            else:
-                factor.inverse[p] = 1 / math.sqrt(max(abs(rest), RIDGE * corner[k, k], 1e-300))
+        fill(block[k, size : padded(size)], 0.0)
+    for k in range(count):  # each new row of R, from the right of its diagonal
+        p, pivot = size + k, corner[k, k]
+        row, last = R[factor.origin[p] + size : factor.origin[p] + size + count], (count - 1) * stride
+        for c in range(k, count, 4):
+            starts = c * stride, min((c + 1) * stride, last), min((c + 2) * stride, last), min((c + 3) * stride, last)
+            for i, known in enumerate(dot_tile(block, starts, block, (k * stride,), padded(size))):
+                if c + i < count:
+                    row[c + i] = corner[c + i, k] - known
+        for above in range(size, p):
+            other = R[factor.origin[above] + size :]
+            scale = other[k]
+            for c in range(unsigned(k), unsigned(count)):
+                row[c] -= scale * other[c]
+        factor.inverse[p] = inverse = 1 / math.sqrt(max(abs(row[k]), RIDGE * pivot, 1e-300))
+        for c in range(unsigned(k), unsigned(count)):
+            row[c] *= inverse
         factor.member[p], factor.place[entrants[k]] = entrants[k], p
         fill(R[factor.origin[p] + p // 8 * 8 : factor.origin[p] + p + 1], 0.0)
-    for i in range(size + count):
-        row = R[factor.origin[i] + size :]
-        for k in range(max(0, i - size + 1), count):
-            row[k] = block[k, i]
     factor.size[0] = size + count

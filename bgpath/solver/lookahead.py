@@ -83,9 +83,9 @@ class Lookahead:
         if self._span:  # or else there was no forecast
             free = self._working.n_free
             used = np.concatenate((self._working.variables[free:][run.coef[-1, free:] != 0], missed))
-            listed = self._near.searchsorted(used, "right") - self._near.searchsorted(used)
-            if listed.all():
-                rate = (1 - self._pressure[self._near.searchsorted(used)].min(initial=1)) / self._span
+            places = self._near.searchsorted(used)
+            if len(self._near) and (self._near.take(places, mode="clip") == used).all():
+                rate = (1 - self._pressure[places].min(initial=1)) / self._span
             else:
                 rate = 1.15 * (1 - self._level) / self._span
             self._miss_rate = max(rate, (rate + 2 * self._miss_rate) / 3)
