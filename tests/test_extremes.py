@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import bgpath as bg
+from tests.catalogue import regression
+from tests.oracles import certified_path
 
 
 @pytest.mark.parametrize("apart", [1e-9, 1e-11, 1e-12])
@@ -54,3 +56,22 @@ def late():
 threading.Thread(target=late).start()
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "True"
+
+
+@pytest.mark.parametrize("size", [1e20, 1e45, 1e100])
+def test_a_wild_value_in_a_row_of_tiny_weight(store, size):
+    X, y = regression(100, 20)
+    weights = np.ones(100)
+    X[7, 0], weights[7] = size, size**-2.5
+    weights /= weights.sum()
+    spread = np.sqrt(weights @ (X[:, 0] - weights @ X[:, 0]) ** 2)
+    assert bg.prepare(store(X)).moments(weights, 1).spread[0] == pytest.approx(spread, rel=1e-12)
+    certified_path(store(X), y, sample_weight=weights, n_lambdas=5)
+
+
+@pytest.mark.parametrize("size", [1e12, 1e13, 1e14])
+def test_a_lone_unpenalised_column_that_is_wild_in_a_row_of_tiny_weight(size):
+    X, y = regression(100, 20, shared=0.5)
+    weights = np.ones(100)
+    X[7, 0], weights[7] = size, size**-2
+    certified_path(X, y, sample_weight=weights, penalty_factor=np.arange(20) > 0, fit_intercept=False, n_lambdas=10)

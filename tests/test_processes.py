@@ -7,11 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
 
 import bgpath as bg
+from bgpath.runtime import threads
 from bgpath.solver import working_set
 from tests.catalogue import example_penalty, regression
 from tests.oracles import assert_same_path
@@ -206,3 +208,16 @@ def test_ctrl_c_ends_a_fit_and_leaves_the_process_sound():
     assert process.stdout.readline() == "busy\n"
     process.send_signal(signal.SIGINT)
     assert np.isclose(float(finish(process, timeout=30)[0]), 0)
+
+
+def test_a_task_that_gets_no_thread_is_not_run_later(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    pool, ran = ThreadPoolExecutor(1), []
+    monkeypatch.setattr(threads, "_pool", lambda: pool)
+    with monkeypatch.context() as patch:
+        patch.setattr(Thread, "start", refuse)
+        assert threads.submit(lambda: ran.append("refused")) is None
+    threads.submit(lambda: ran.append("accepted")).result()
+    assert ran == ["accepted"]

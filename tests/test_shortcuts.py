@@ -36,8 +36,11 @@ def test_screening_never_changes_the_answer(store, name, options, monkeypatch):
     assert_same_path(screened, bg.fit_path(store(X), y, penalty, **options), 1e-4)
 
 
-def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, monkeypatch):
-    X, y = regression(50, 3000, shared=0.6, density=0.7)
+@pytest.mark.parametrize("lower", [None, 0])
+@pytest.mark.parametrize("density", [0.7, 0.05])
+def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, density, lower, monkeypatch):
+    X, y = regression(50, 3000, shared=0.6, density=density)
+    monkeypatch.setattr("bgpath.solver.screen._SECOND_SCAN", 0)  # so that every run is scanned at its knots first
     doubts, excess = Screen.doubts, []
 
     def audited(screen, residuals, states):
@@ -46,7 +49,7 @@ def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, monkey
         return found
 
     monkeypatch.setattr(Screen, "doubts", audited)
-    bg.fit_path(store(X), y)
+    bg.fit_path(store(X), y, lower=lower)
     assert max(excess) < 1e-12
 
 
@@ -85,6 +88,36 @@ def test_the_gram_mode_equals_the_direct_solve(name, options, order, gram_calls,
     )
 
 
+@pytest.fixture
+def identities(monkeypatch):
+    calls, from_gram = [], compress.from_gram
+    monkeypatch.setattr(compress, "from_gram", lambda gram: calls.append(1) or from_gram(gram))
+    return calls
+
+
+@pytest.mark.parametrize("options", ["plain", "no intercept", "weights", "bounds"])
+@pytest.mark.parametrize("name", ["L1", "Hyperbolic"])
+def test_the_gram_matrix_as_the_hessian(name, options, identities):
+    X, y = regression(1200, 110, shared=0.5)
+    X[:, 4] = 0
+    certified_path(X, y, example_penalty(name, 110), every=3, n_lambdas=12, **example_options(options, 1200, 110))
+    assert identities
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e14, 1e60])
+def test_the_gram_matrix_as_the_hessian_in_extreme_units(unit, identities):
+    X, y = regression(1200, 110, shared=0.5)
+    plain, scaled = (bg.fit_path(X * size, y, standardize=False, n_lambdas=12) for size in (1, unit))
+    np.testing.assert_allclose(scaled.coef.toarray() * unit, plain.coef.toarray(), atol=1e-6)
+    assert len(identities) == 2
+
+
+def test_copies_keep_the_gram_mode_on_its_root(gram_calls, identities):
+    X, y = regression(1200, 110, shared=0.5)
+    path = certified_path(np.column_stack((X, X[:, :20])), y, every=3, n_lambdas=12)
+    assert (len(gram_calls), len(identities), path.coef[:, 110:].nnz) == (1, 0, 0)
+
+
 def test_the_gram_mode_hands_over_what_it_cannot_prove(gram_calls, monkeypatch):
     X, y = regression(2500, 30, shared=0.8)
     options, asked, trace = {"lambdas": np.geomspace(2, 1e-9, 30), "tol": 1e-10}, [], compress.trace
@@ -99,6 +132,14 @@ def test_the_gram_mode_hands_over_what_it_cannot_prove(gram_calls, monkeypatch):
     assert (compressed_rows, rows) == (31, 2500)
     assert 0 < left < attempted
     assert_same_path(path, _direct(monkeypatch, X, y, **options))
+
+
+def test_the_gram_mode_ignores_a_huge_excluded_column(gram_calls):
+    X, y = regression(1500, 10)
+    wide, options = np.column_stack((X, np.full(1500, 1e200))), {"fit_intercept": False, "n_lambdas": 12}
+    path = bg.fit_path(wide, y, penalty_factor=[1] * 10 + [np.inf], **options)
+    np.testing.assert_allclose(path.coef[:, :10].toarray(), bg.fit_path(X, y, **options).coef.toarray(), atol=1e-9)
+    assert len(gram_calls) == 2
 
 
 def test_the_gram_mode_with_dependent_columns_and_no_noise(gram_calls):

@@ -198,7 +198,7 @@ class DenseDesign(CodedDesign):
 
         # Where they are tame, gains and equal weights are applied to the product, which saves two passes over X.
         tame = scaling.gain[scaling.gain > 0].min(initial=1) > 1e-50 and scaling.gain.max() < 1e50
-        later = tame and weights.min() == weights.max() and self.plain.spread.max() < 1e100
+        later = tame and weights.min() == weights.max() and np.abs(self.plain).max() < 1e100
         height = -(-n // (threads * -(-n // (threads * GRAM_BLOCK))))  # as many blocks for each thread
 
         def accumulate(chunks: Iterator[slice]) -> Matrix:

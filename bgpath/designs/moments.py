@@ -7,7 +7,7 @@ import math
 from bgpath.runtime.jit import Vector, inlined, reduction, routine
 from bgpath.runtime.simd import summary
 
-_TRIES = 3
+_TRIES = 42  # each gains at least 15 digits on the mean, and float64 spans 630
 
 
 @routine

@@ -96,12 +96,9 @@ def _multiply(codes: NDArray[np.int8], places: Indices, size: int, probe: NDArra
         for first in range(0, height, _SPAN):
             starts, span = (a + first, b + first, c + first, d + first), min(_SPAN, height - first)
             for k in range(unsigned(0), unsigned(len(probe)), unsigned(2)):
-                rows, ahead = (
-                    (np.int64(k) * height + first, np.int64(k) * height + height + first),
-                    (e + first, f + first, g + first, h + first),
-                )
+                rows = np.int64(k) * height + first, np.int64(k) * height + height + first
                 if k == 0:
-                    tile = dot_tile(probe, rows, codes, starts, span, ahead)
+                    tile = dot_tile(probe, rows, codes, starts, span, (e + first, f + first, g + first, h + first))
                 else:
                     tile = dot_tile(probe, rows, codes, starts, span)
                 put_four(sums[k, at:], tile[:4], first > 0)
@@ -150,9 +147,5 @@ def scan(
                 lowest[i] = lowest[i] if lowest[i] < row[i] else row[i]
         last, previous = sums[len(probe.sums) - 1], sums[len(probe.sums) - 2]
         for i in range(len(block)):
-            rows[i, HIGHEST], rows[i, LOWEST], rows[i, LAST], rows[i, PREVIOUS] = (
-                highest[i],
-                lowest[i],
-                last[i],
-                previous[i],
-            )
+            rows[i, HIGHEST], rows[i, LOWEST] = highest[i], lowest[i]
+            rows[i, LAST], rows[i, PREVIOUS] = last[i], previous[i]

@@ -88,9 +88,8 @@ def _scan(
         for i in range(len(block)):
             j = unsigned(block[i])
             start, stop = int(X.start[j]), int(X.start[j + unsigned(1)])
-            out[unsigned(first + i), SLACK] = (
-                (stop - start + 4) * 2.3e-16 * (abs(plain.mean[j]) + plain.spread[j]) * norm
-            )
+            rounding = (stop - start + 4) * 2.3e-16
+            out[unsigned(first + i), SLACK] = rounding * (abs(plain.mean[j]) + plain.spread[j]) * norm
             if centre[j] != 0:
                 add_scaled(estimates, i * lanes, sums, (0,), (-centre[j],), lanes)
             for at in range(start, stop, 4):  # by fours even in a short column, whose length no branch could guess

@@ -13,7 +13,7 @@ import numpy as np
 from bgpath.designs.columns import dot
 from bgpath.penalties.base import NOISE, Face, Limits, Model, Term, link, penalty_confine
 from bgpath.penalties.steps import add_member, is_capped, move_one, room, stiffness_along
-from bgpath.runtime.jit import Indices, Vector, address, each, inlined, kernel, routine
+from bgpath.runtime.jit import Flags, Indices, Vector, address, each, inlined, kernel, routine
 from bgpath.runtime.simd import fill
 
 L1, P = range(2)  # the parameters
@@ -80,25 +80,27 @@ def dual_norm(sizes: Vector, which: Indices, l1: float, weight: float, p: float)
 
 @kernel
 def block_pressures(
-    sizes: Vector, order: Indices, stops: Indices, weights: Vector, l1: float, p: float, level: float, out: Vector
+    sizes: Vector, order: Indices, stops: Indices, weights: Vector, l1: float, p: float, out: Vector
 ) -> None:
-    """Each block's dual norm, for its members; but a column cannot matter before it passes l1 on its own.
-
-    Given p = 2 and a positive `level`, it tells only which side of that each is on, which takes no search.
-    """
+    """Each block's dual norm, for its members; but a column cannot matter before it passes l1 on its own."""
     for block in range(len(stops)):
         which = order[stops[block - 1] if block else 0 : stops[block]]
-        if level > 0:
-            square, gain = 0.0, 1 / (level * weights[block])
-            for j in each(which):
-                square += (max(sizes[j] - level * l1, 0.0) * gain) ** 2
-            if square <= 1:
-                for j in each(which):
-                    out[j] = 0.0
-                continue
-        pressure = math.inf if level > 0 else dual_norm(sizes, which, l1, weights[block], p)
+        pressure = dual_norm(sizes, which, l1, weights[block], p)
         for j in each(which):
             out[j] = min(pressure, sizes[j] / l1) if l1 > 0 else pressure if sizes[j] > 0 else 0.0
+
+
+@kernel
+def flag_pressed(
+    sizes: Vector, order: Indices, stops: Indices, weights: Vector, l1: float, level: float, out: Flags
+) -> None:
+    """Whether each of `block_pressures` is above `level`, for p = 2. That takes no search."""
+    for block in range(len(stops)):
+        which, square, gain = order[stops[block - 1] if block else 0 : stops[block]], 0.0, 1 / (level * weights[block])
+        for j in each(which):
+            square += (max(sizes[j] - level * l1, 0.0) * gain) ** 2
+        for j in each(which):
+            out[j] = (not square <= 1) & (sizes[j] > level * l1)
 
 
 @routine

@@ -28,7 +28,7 @@ class L1PlusLp(Penalty):
 
     def lambda_max(self, sizes: Vector, which: Indices) -> float:
         out, everything = np.zeros(len(sizes)), np.arange(len(sizes))
-        block_pressures(sizes, everything, np.array([len(sizes)]), np.array([self.alpha]), 1.0, self.p, 0.0, out)
+        block_pressures(sizes, everything, np.array([len(sizes)]), np.array([self.alpha]), 1.0, self.p, out)
         return float(out.max(initial=0))
 
     def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:

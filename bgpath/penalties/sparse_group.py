@@ -9,7 +9,7 @@ from bgpath import checks
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.penalties.base import EVERY, Limits, Penalty, Term
-from bgpath.penalties.blockwise import block_pressures, block_term
+from bgpath.penalties.blockwise import block_pressures, block_term, flag_pressed
 from bgpath.runtime.jit import Indices, Vector
 
 
@@ -48,22 +48,22 @@ class SparseGroup(Penalty):
         self.check_size(d)
         return np.full(d, self.l1_ratio), self.l1_ratio + self._weights[self._group]
 
+    def _blocks(self, which: Indices | slice) -> tuple[Indices, Indices, Vector]:
+        """The places of some columns group by group, where each group's end, and the groups' weights."""
+        if isinstance(which, slice):
+            return self._order, self._stops, self._weights
+        order = self._group[which].argsort(kind="stable")
+        groups = self._group[which[order]]
+        stops = np.append(groups[1:] != groups[:-1], len(which) > 0).nonzero()[0] + 1
+        return order, stops, self._weights[groups[stops - 1]]
+
     def pressure(self, sizes: Vector, which: Indices | slice = EVERY) -> Vector:
-        return self._by_group(sizes, which, 0.0)
+        block_pressures(sizes, *self._blocks(which), self.l1_ratio, 2.0, out := np.empty(len(sizes)))
+        return out
 
     def pressed(self, sizes: Vector, level: float, which: Indices | slice = EVERY) -> Indices:
-        return (self._by_group(sizes, which, level) > level).nonzero()[0]
-
-    def _by_group(self, sizes: Vector, which: Indices | slice, level: float) -> Vector:
-        order, stops, weights, out = self._order, self._stops, self._weights, np.empty(len(sizes))
-        if not isinstance(which, slice) and len(which):
-            order = self._group[which].argsort(kind="stable")
-            groups = self._group[which[order]]
-            stops = np.append((groups[1:] != groups[:-1]).nonzero()[0] + 1, len(which))
-            weights = weights[groups[stops - 1]]
-        if len(sizes):
-            block_pressures(sizes, order, stops, weights, self.l1_ratio, 2.0, level, out)
-        return out
+        flag_pressed(sizes, *self._blocks(which), self.l1_ratio, level, flags := np.empty(len(sizes), bool))
+        return flags.nonzero()[0]
 
     def term(self, which: Indices, classes: Indices, limits: Limits) -> Term:
         groups = self._group[which]

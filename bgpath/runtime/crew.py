@@ -155,7 +155,7 @@ def with_hands(task: Callable[[], Result], stop: Callable[[], None], board: Indi
     board[DISMISSED] = 0
     try:
         if (running := submit(lead)) is None:
-            return task()
+            return lead()
         for _ in range(count - 1):
             submit(serve)
         if count:

@@ -36,8 +36,16 @@ if hasattr(os, "register_at_fork"):  # a child inherits neither threads nor the 
 
 def submit(task: Callable[[], Result]) -> Future[Result] | None:
     """Start a task on another thread. There are none to be had once the main thread has ended."""
-    with suppress(RuntimeError):
-        return _pool().submit(task)
+    gate, accepted = threading.Lock(), False
+
+    def if_accepted() -> Any:  # the pool queues a task even when it then fails to start a thread for it
+        with gate:
+            wanted = accepted
+        return task() if wanted else None
+
+    with gate, suppress(RuntimeError):
+        future, accepted = _pool().submit(if_accepted), True
+        return future
     return None
 
 

@@ -79,12 +79,12 @@ def age(known: Brackets, residuals: Matrix) -> None:
 def learn(known: Brackets, which: Indices, scan: Matrix, residuals: Matrix, knots: Indices, errors: Vector) -> None:
     """Take in a scan of some residuals, the `knots`. Each of the others lies near the line between two of them.
 
-    `errors` is set to how far beyond the scan's HIGHEST and LOWEST each column's products may lie.
+    Unless it is empty, `errors` is set to how far beyond the scan's HIGHEST and LOWEST each column's products may lie.
     """
-    length = peak = 0.0
+    length, peak, line, rest = 0.0, 0.0, known.scratch, known.latest  # the latter is set afresh below
     back = 1.0  # how far the last residual but one is along the way from the last knot to the one before
     for at in range(1, len(knots)):
-        first, last, line, rest = residuals[knots[at - 1]], residuals[knots[at]], known.scratch, known.latest
+        first, last = residuals[knots[at - 1]], residuals[knots[at]]
         back, scale = 1.0, math.sqrt(_dot(first, first) + _dot(last, last))
         for k in range(knots[at - 1] + 1, knots[at]):
             for i in range(len(line)):

@@ -46,10 +46,8 @@ def project(sub: Subproblem, point: Point, step: Step, face: Face, free: Factor)
     members, shift, length = face.members[:count], step.spare[0], 0.0
     for turn in range(min(2 * count, 2)):  # the second removes what rounding left of the first
         dots(sub.crew, sub.columns, members, point.dual, point.gradient)
-        noise, level = _noise(point) / 50, count == 1  # between near copies, even such a gradient calls for a long step
-        for j in each(members):
-            level &= abs(point.gradient[j]) <= noise * sub.norm[j]
-        if level:
+        # For another column, with little weight or a near copy, even such a gradient could call for a long step.
+        if sub.lone_intercept and abs(point.gradient[0]) <= _noise(point) / 50 * sub.norm[0]:
             break
         if turn == 0:
             if not sub.loss.quadratic or free.size[0] == 0:

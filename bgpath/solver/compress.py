@@ -17,17 +17,19 @@ from bgpath.designs.base import Design, Scaling
 from bgpath.designs.dense import GRAM_BLOCK, DenseDesign
 from bgpath.designs.sparse import SparseDesign
 from bgpath.families.base import Response
-from bgpath.families.covariance import from_gram
 from bgpath.families.gaussian import TARGET, least_squares
 from bgpath.penalties.base import Limits
 from bgpath.penalties.coordinatewise import Coordinatewise
 from bgpath.runtime.jit import Matrix, Vector
 from bgpath.runtime.threads import serial_blas
+from bgpath.solver.covariance import from_gram
 from bgpath.solver.driver import Start, Stretch, trace
 from bgpath.solver.null import Null
 from bgpath.solver.problem import Problem
 
 MAX_COLUMNS = 5000
+_FEW = 100  # columns, whose root costs nothing to speak of
+_NEAR = 0.95
 _EPSILON = 2.0**-53
 
 
@@ -78,17 +80,22 @@ def compressed(problem: Problem, root: Matrix) -> Problem:
     return _restated(problem, design, least_squares(root[:, -1], np.ones(len(root))))
 
 
-def _smallest(problem: Problem, gram: Matrix, norms: Vector) -> Problem:
+def _has_near_copies(gram: Matrix, norms: Vector) -> bool:
+    """Whether two columns are correlated beyond `_NEAR`. Each is so with itself."""
+    d = len(gram) - 1
+    gains = np.divide(1, norms[:d], out=np.zeros(d), where=norms[:d] > 0)
+    bands = (slice(first, min(first + 64, d)) for first in range(0, d, 64))
+    pairs = sum(np.count_nonzero(np.abs(gram[rows, :d] * gains) > _NEAR * norms[rows, None]) for rows in bands)
+    return bool(pairs > np.count_nonzero(gains))
+
+
+def _on_few_rows(problem: Problem, gram: Matrix, norms: Vector) -> Problem:
     """The problem on the identity, if that suits it, or else on the root."""
     d = len(gram) - 1
-    if isinstance(problem.penalty, Coordinatewise) and d >= 100:
-        gains = np.divide(1, norms[:d], out=np.zeros(d), where=norms[:d] > 0)
-        bands = (slice(first, min(first + 64, d)) for first in range(0, d, 64))
-        if sum(
-            np.count_nonzero(np.abs(gram[rows, :d] * gains) > 0.95 * norms[rows, None]) for rows in bands
-        ) == np.count_nonzero(gains):
-            return _restated(problem, SparseDesign(sp.eye_array(d, format="csc"), 1), from_gram(gram))
-    return compressed(problem, root_of(gram, norms))
+    if d < _FEW or not isinstance(problem.penalty, Coordinatewise) or _has_near_copies(gram, norms):
+        return compressed(problem, root_of(gram, norms))
+    identity = _restated(problem, SparseDesign(sp.eye_array(d, format="csc"), 1), from_gram(gram))
+    return replace(identity, spread=np.zeros(d))  # its residuals are gradients, so no spread measures their noise
 
 
 def gram_error(n: int, d: int) -> float:
@@ -122,7 +129,7 @@ def trace_any(null: Null, lambdas: Vector, tol: float, enough: float, start: Sta
         above = np.count_nonzero(lambdas >= null.lambda_max)
         yield from trace(null, lambdas[:above], tol, enough, None)
         lambdas, norms = lambdas[above:], np.sqrt(gram.diagonal())
-        small = Null(_smallest(problem, gram, norms))
+        small = Null(_on_few_rows(problem, gram, norms))
         small.working.add(problem.gain.nonzero()[0])  # most will enter, and a missed one would repeat a run
         for stretch in trace(small, lambdas, tol / 10, enough, start):
             stretch = stretch._replace(gap=stretch.gap + _allowance(problem, stretch, norms))

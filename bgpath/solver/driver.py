@@ -86,19 +86,23 @@ def find_missed(screen: Screen, working: WorkingSet, run: Run, residuals: Matrix
     outside = doubts[~working.holds[doubts]]
     if not len(outside):
         return len(run.lambdas), outside
+    pressure = _pressures(screen, working, run, outside)
+    failed, worst = (pressure > 1).any(axis=1), pressure.max(axis=0)
+    sound = int(failed.argmax()) if failed.any() else len(pressure)
+    return sound, strongest(outside[worst > 1], worst[worst > 1], max(len(working), 400))
+
+
+def _pressures(screen: Screen, working: WorkingSet, run: Run, outside: Indices) -> Matrix:
+    """The exact pressure on some variables at each of the run's solutions, or 0 where none of them is above 1."""
     problem, inside = screen.problem, working.variables[working.n_free :]
     inside_sizes = run.bound[:, working.n_free :] / problem.limits.factor[problem.split(inside)[1]]
     sizes, variables = np.hstack((screen.exact(outside, run.duals), inside_sizes)), np.concatenate((outside, inside))
-    if not problem.presses(sizes.max(axis=0), variables, run.state, len(outside)):
-        return len(run.lambdas), outside[:0]
     pressure = np.zeros((len(sizes), len(outside)))
-    for k, (row, state) in enumerate(zip(sizes, run.state, strict=True)):
-        if problem.presses(row, variables, state[None], len(outside)):
-            pressure[k] = problem.pressure(row, variables, state[None])[: len(outside)]
-    failed, worst = (pressure > 1).any(axis=1), pressure.max(axis=0)
-    if not failed.any():
-        return len(run.lambdas), outside[:0]
-    return int(failed.argmax()), strongest(outside[worst > 1], worst[worst > 1], max(len(working), 400))
+    if problem.presses(sizes.max(axis=0), variables, run.state, len(outside)):  # mostly, this clears the whole run
+        for k, (row, state) in enumerate(zip(sizes, run.state[:, None], strict=True)):
+            if problem.presses(row, variables, state, len(outside)):
+                pressure[k] = problem.pressure(row, variables, state)[: len(outside)]
+    return pressure
 
 
 def _with_hidden_steps(top: float, lambdas: Vector) -> tuple[Vector, Flags]:

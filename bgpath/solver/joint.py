@@ -45,8 +45,6 @@ def join(columns: Columns, face: Face, members: Indices, followers: Indices, end
                 add_within(columns, j, share, joint.values[start[leader] :])
                 continue
             for entry in range(columns.start[j], columns.start[j + 1]):
-                joint.values[ends[leader]], joint.rows[ends[leader]] = (
-                    share * columns.values[entry],
-                    columns.rows[entry],
-                )
+                joint.values[ends[leader]] = share * columns.values[entry]
+                joint.rows[ends[leader]] = columns.rows[entry]
                 ends[leader] += 1

@@ -10,7 +10,7 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.null import Null
 from bgpath.solver.state import Run
 
-LONGEST = 64  # lambdas in a run
+LONGEST, _USUAL = 64, 24  # lambdas in a run, on few rows and on more
 _STACKED = 1 << 22  # values in a run's residuals
 
 
@@ -23,15 +23,14 @@ class Lookahead:
 
     def __init__(self, null: Null) -> None:
         self._screen, self._working, self._problem = null.screen, null.working, null.problem
-        self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST if len(null.residual) <= 256 else 24)
-        self._length = self._longest if null.problem.design.scan_cost > 1 else min(16, self._longest)
+        self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST if len(null.residual) <= 256 else _USUAL)
+        self._length = min(_USUAL, self._longest)
         # Short columns cost so little, beside a run that must be repeated, that the margin can be generous.
         short = null.problem.design.shape[0] <= 128 and not null.problem.penalty.ties_magnitudes
         self._least_margin, self._least_spare = (0.15, 1000) if short else (0.02, 450)
         self._miss_rate = 0.3  # the forecast's worst shortfall in pressure, for each unit of log lambda
-        self._span = self._level = (
-            0.0  # of the latest forecast: how far it looked, and the least pressure that it listed
-        )
+        # The latest forecast: how far it looked, the least pressure that it listed, and its list.
+        self._span = self._level = 0.0
         self._near, self._pressure = np.empty(0, np.int64), np.empty(0)
         # The latest sound solution: its lambda, its residual over that, and the penalty's state.
         self._here, self._residual = null.top_price, null.residual * (null.unit / null.top_price)

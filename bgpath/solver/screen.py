@@ -39,27 +39,36 @@ class _ClassScreen:
         learn(self._known, columns, scan, residuals, knots, errors)
         if problem.bounded:
             highest, lowest = (scan[:, side] * problem.gain[columns] for side in (HIGHEST, LOWEST))
-            self._known.size[columns] = problem.inward(highest + errors, lowest - errors, columns)
+            inward = problem.inward(highest + errors, lowest - errors, columns)
+            self._known.size[columns] = np.fmin(inward, self._known.size[columns])  # which has no NaN
 
     def _doubted(self, penalty: Penalty, among: Indices) -> Indices:
         if 4 * len(among) > len(self._known.size):
             return penalty.pressed(self._known.size, 1.0)
         return among[penalty.pressed(self._known.size[among], 1.0, among)]
 
+    def _knots_pay(self, columns: int, count: int) -> bool:
+        design = self._problem.design
+        products = columns * (min(design.shape[0], 1000) + 100)  # a column costs something however short it is
+        return design.scan_cost == 1 and products * (count - self._knots) > _SECOND_SCAN
+
+    def _adjust_knots(self, wasted: float) -> None:
+        """The more the path bends, the more knots it needs. `wasted` products are measured in those of one knot."""
+        width = self._problem.design.scan_width
+        self._knots = max(self._knots + width * ((wasted > 0.7 * width) - (wasted < 0.03 * width)), width)
+
     def doubts(self, residuals: Matrix, penalty: Penalty) -> Indices:
         age(self._known, residuals)
-        design, count, first = self._problem.design, len(residuals), 0
-        columns = penalty.pressed(self._known.size, 1.0)
-        saving = len(columns) * (min(design.shape[0], 1000) + 100) * (count - self._knots)
-        if saving > _SECOND_SCAN and design.scan_cost == 1:
-            self._scan(columns, residuals, np.arange(self._knots) * (count - 1) // (self._knots - 1))
-            first, columns = len(columns), self._doubted(penalty, columns)
-        self._scan(columns, residuals, np.arange(count))
-        second, columns = len(columns), self._doubted(penalty, columns)
-        if first:  # the more the path bends, the more knots it needs
-            wasted = (second - len(columns)) * count / (first * design.scan_width)
-            self._knots = max(self._knots + design.scan_width * ((wasted > 0.7) - (wasted < 0.03)), design.scan_width)
-        return columns
+        count = len(residuals)
+        stale = near = penalty.pressed(self._known.size, 1.0)
+        if knotted := self._knots_pay(len(stale), count):
+            self._scan(stale, residuals, np.arange(self._knots) * (count - 1) // (self._knots - 1))
+            near = self._doubted(penalty, stale)
+        self._scan(near, residuals, np.arange(count))
+        doubts = self._doubted(penalty, near)
+        if knotted:
+            self._adjust_knots((len(near) - len(doubts)) * count / len(stale))
+        return doubts
 
     def forecast(self, last: float, previous: float, level: float, penalty: Penalty) -> tuple[Indices, Vector]:
         sizes, bounded = np.empty(len(self._known.size)), self._problem.bounded

@@ -44,6 +44,7 @@ class Subproblem(NamedTuple):
     mark: Vector  # an arbitrary number for each variable, to tell sets of them apart
     original: Indices
     n_free: int
+    lone_intercept: bool  # whether that is the only unpenalised variable
     n_shared: int  # the unpenalised columns, if there are several classes; their variables end the free ones
     iterate: int  # the address of `newton.iterate_to_target`, or 0 if a factor must always serve
     join: int  # the address of `joint.join`, if faces have followers

@@ -129,7 +129,7 @@ class WorkingSet:
         self.notes[INTERRUPTED] = 1
 
     def _equipped(self) -> Workspace:
-        """It lasts until the variables change, or the solver proves stubborn."""
+        """It lasts while the variables do, but not once the solver has proved stubborn and may need other means."""
         problem, stubborn = self.problem, bool(self.notes[STUBBORN])
         if self._workspace is None or stubborn:
             classes, columns = problem.split(self.variables)

@@ -65,6 +65,7 @@ def equip(
         pool.facts[MARK],
         original,
         n_free,
+        n_free == 1 and not len(problem.free),
         len(problem.free) if problem.n_classes > 1 else 0,
         0 if direct else address(iterate, iterate_to_target),
         address(joint.join_columns, joint.join) if term.ordered else 0,
