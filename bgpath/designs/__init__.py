@@ -24,7 +24,7 @@ def prepare(X: Any, memory_limit: int | None = None, *, n_threads: int | None = 
 
     X is not copied, and must not change while the design is in use.
 
-    For an array in memory, `memory_limit` caps the bytes of the sketch kept of it. By default that is 1/7 of
+    For an array in memory, `memory_limit` caps the bytes of the sketch kept of it. By default that is 1/6 of
     X's own size, or 32 MiB if larger. For a memory map, a `Plink` file set or a Dask array, it is what the sketch
     and a fit's working columns should stay within together: by default, 2 GB. The model's own columns are
     always held, at 8 bytes a row.

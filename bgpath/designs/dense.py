@@ -13,7 +13,7 @@ from bgpath.designs.base import Moments, Scaling
 from bgpath.designs.coded import CodedDesign, Codes
 from bgpath.designs.columns import Columns
 from bgpath.designs.moments import describe, mask
-from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, grid
+from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP, encode, encode_again, grid
 from bgpath.runtime.jit import Indices, Matrix, Vector, inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import LINE, aligned, padded, prefetch
 from bgpath.runtime.threads import in_chunks, serial_blas
@@ -83,9 +83,13 @@ def _survey(X: Array | None, which: Indices, weights: Vector, block: Matrix, rec
 def _recode(X: Array, which: Indices, scratch: Matrix, middle: Vector, step: Vector, codes: Codes) -> None:
     for first in range(0, len(which), len(scratch)):
         block = which[first : first + len(scratch)]
+        if len(scratch) == 1:  # a column at a time needs no copy
+            _fetch(X, which[min(first + 1, len(which) - 1)] * X.strides[1], X.shape[0] * X.strides[0])
+            encode_again(X[:, block[0]], middle[first], step[first], codes[first])
+            continue
         _read(X, block, scratch)
         for c in range(len(block)):
-            encode(scratch[c, : X.shape[0]], middle[first + c], step[first + c], codes[first + c])
+            encode_again(scratch[c, : X.shape[0]], middle[first + c], step[first + c], codes[first + c])
 
 
 @kernel
@@ -142,7 +146,7 @@ class DenseDesign(CodedDesign):
         self._X = X.view(np.uint8) if X.dtype == bool else X.view()
         self._X.flags.writeable = False  # one compiled signature serves writable and read-only input
         if memory_limit is None:
-            memory_limit = max(_SMALL, X.nbytes // 7)
+            memory_limit = max(_SMALL, X.nbytes // 6)
         height, self._survey_chunk = padded(n, sketch.CODE_MULTIPLE), self._chunk(1 << 20)
         held = memory_limit // height // self._survey_chunk * self._survey_chunk
         self._codes = aligned((min(d, held), height), np.int8, zero=False)

@@ -59,6 +59,14 @@ def encode(values: Vector, middle: float, step: float, codes: NDArray[np.int8]) 
 
 
 @routine
+def encode_again(values: NDArray[Any], middle: float, step: float, codes: NDArray[np.int8]) -> None:
+    """The same codes from values of any dtype, without their errors."""
+    gain = 1 / step if step > 0 else 0.0
+    for i in range(len(values)):
+        codes[i] = _nearest(np.float64(values[i]), middle, gain)[0]
+
+
+@routine
 def grid(low: float, high: float) -> tuple[float, float]:
     """The MIDDLE and STEP whose codes span a column. They are exact for indicators and allele counts."""
     middle = low / 2 + high / 2

@@ -8,7 +8,7 @@ from bgpath.designs.columns import dot, weighted_square
 from bgpath.families.base import apply_hessian
 from bgpath.penalties.base import Face, Model, penalty_sweep, penalty_value
 from bgpath.penalties.steps import move_one
-from bgpath.runtime.jit import Indices, each, kernel, routine
+from bgpath.runtime.jit import Indices, each, kernel, routine, virtual
 from bgpath.runtime.simd import copy, fill
 from bgpath.solver.certificate import RESOLUTION, duality_gap, find_live, project
 from bgpath.solver.cholesky import Factor, restart
@@ -81,8 +81,16 @@ def _sweep(
     return decrease
 
 
-@routine
-def _solve(
+@virtual
+def solve_one(
+    at: int, sub: Subproblem, point: Point, step: Step, face: Face, factor: Factor, free: Factor, lam: float, tol: float
+) -> tuple[float, float, float]:
+    """`take_rounds`. Called directly, all that it calls would be compiled once more for its caller."""
+    raise NotImplementedError
+
+
+@kernel
+def take_rounds(
     sub: Subproblem, point: Point, step: Step, face: Face, factor: Factor, free: Factor, lam: float, tol: float
 ) -> tuple[float, float, float]:
     """Take rounds until the gap is within `tol` or progress stops. Returns the loss, the gap and the penalty."""
@@ -144,8 +152,8 @@ def solve_run(
     It stops short if it wants a larger factor or is out of rounds, and can then be called again.
     """
     for k in range(first, len(run.lambdas)):
-        lam = run.lambdas[k]
-        run.loss[k], run.gap[k], run.penalty[k] = _solve(sub, point, step, face, factor, free, lam, run.tolerances[k])
+        lam, tol = run.lambdas[k], run.tolerances[k]
+        run.loss[k], run.gap[k], run.penalty[k] = solve_one(sub.rounds, sub, point, step, face, factor, free, lam, tol)
         if point.notes[ROOM_WANTED] > 0 or point.notes[ROUNDS_LEFT] < 0 or point.notes[INTERRUPTED] > 0:
             return k
         point.notes[LAMBDA_BEFORE], point.notes[LAST_LAMBDA] = point.notes[LAST_LAMBDA], lam

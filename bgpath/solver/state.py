@@ -46,6 +46,7 @@ class Subproblem(NamedTuple):
     n_free: int
     lone_intercept: bool  # whether that is the only unpenalised variable
     n_shared: int  # the unpenalised columns, if there are several classes; their variables end the free ones
+    rounds: int  # the address of `descent.take_rounds`
     iterate: int  # the address of `newton.iterate_to_target`, or 0 if a factor must always serve
     join: int  # the address of `joint.join`, if faces have followers
     balance: int  # the address of `pieces.balance`, if the penalty has pieces

@@ -11,6 +11,7 @@ from bgpath.runtime.crew import MAX_PARTS
 from bgpath.runtime.jit import Indices, Matrix, address
 from bgpath.runtime.simd import LINE, aligned, padded
 from bgpath.solver import joint, pieces, rough
+from bgpath.solver.descent import solve_one, take_rounds
 from bgpath.solver.edges import balance_pieces
 from bgpath.solver.newton import SPARE_ROWS, iterate, iterate_to_target
 from bgpath.solver.passes import WORTH_SHARING, Crew
@@ -67,6 +68,7 @@ def equip(
         n_free,
         n_free == 1 and not len(problem.free),
         len(problem.free) if problem.n_classes > 1 else 0,
+        address(solve_one, take_rounds),
         0 if direct else address(iterate, iterate_to_target),
         address(joint.join_columns, joint.join) if term.ordered else 0,
         address(balance_pieces, pieces.balance) if len(term.pieces) else 0,
