@@ -10,7 +10,7 @@ from bgpath.runtime.jit import Indices, Matrix, Vector
 from bgpath.solver.null import Null
 from bgpath.solver.state import Run
 
-LONGEST, _USUAL = 64, 24  # lambdas in a run, on few rows and on more
+LONGEST, _USUAL, _FIRST = 64, 40, 24  # lambdas in a run: at most on few rows, at most on more, and at first
 _STACKED = 1 << 22  # values in a run's residuals
 
 
@@ -24,7 +24,7 @@ class Lookahead:
     def __init__(self, null: Null) -> None:
         self._screen, self._working, self._problem = null.screen, null.working, null.problem
         self._longest = min(max(_STACKED // len(null.residual), 2), LONGEST if len(null.residual) <= 256 else _USUAL)
-        self._length = min(_USUAL, self._longest)
+        self._length = min(_FIRST, self._longest)
         # Short columns cost so little, beside a run that must be repeated, that the margin can be generous.
         short = null.problem.design.shape[0] <= 128 and not null.problem.penalty.ties_magnitudes
         self._least_margin, self._least_spare = (0.15, 1000) if short else (0.02, 450)

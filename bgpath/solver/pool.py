@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from bgpath.designs.base import Design
 from bgpath.designs.columns import Columns, dots, length, weighted_square
 from bgpath.runtime.jit import Indices, Matrix, Vector, kernel
 from bgpath.runtime.simd import aligned, copy
@@ -53,16 +54,22 @@ def _probes(problem: Problem) -> Matrix:
     return probes.reshape(3, -1)
 
 
-def _room_for(size: int, limit: float) -> int:
-    """Room is free until it is written to, and growing takes a copy. But address space may be capped."""
-    return max(int(min(8 * size, 1 << 23, limit / 16)), size * 3 // 2)
+def _room_for(size: int, design: Design) -> int:
+    """Room is free until it is written to, and growing takes a copy. But address space may be capped.
+
+    One large block also keeps the C allocator from handing a small fit's memory back, to be faulted in again.
+    """
+    likely = min(max(design.shape[0] * design.shape[1] // 32, 450_000), 1_500_000)
+    return max(int(min(max(likely, min(8 * size, 1 << 23)), design.working_memory / 16)), size * 3 // 2)
 
 
 class Pool:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._probes = problem, _probes(problem)
         height, none = problem.response.offset.shape[1], np.empty(0, np.int64)
-        self.columns = Columns(*problem.design.buffers(1 << 17), np.zeros(1, np.int64), height, none)
+        self.columns = Columns(
+            *problem.design.buffers(_room_for(0, problem.design)), np.zeros(1, np.int64), height, none
+        )
         self.facts = np.empty((3, 0))
 
     def add(self, variables: Indices) -> None:
@@ -74,7 +81,7 @@ class Pool:
         lengths = np.concatenate((np.full(ones, height), problem.design.lengths(columns, problem.scaling.centre)))
         start = np.concatenate((start, used + lengths.cumsum()))
         if start[-1] > len(values):
-            values, rows = problem.design.buffers(_room_for(int(start[-1]), problem.design.working_memory))
+            values, rows = problem.design.buffers(_room_for(int(start[-1]), problem.design))
             values[:used], rows[:used] = self.columns.values[:used], self.columns.rows[:used]
         uniform = problem.n_classes == 1 and not problem.design.has_row_numbers
         self.columns = Columns(values, rows, start, height, np.concatenate((first_row, classes * height)), uniform)
