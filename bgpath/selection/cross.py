@@ -119,7 +119,7 @@ def cross_validate(
             if not len(paths[-1][0]):
                 raise InputError(f"the path of {each.problem.penalty} is empty: it ends by {paths[-1][0].stop_reason}")
         bar.total = sum(len(group[0]) for group in paths) * (len(made) + 1)
-        tested = subsets.map(test, training, len(made), max(group[0].n_nonzero.max() for group in paths))
+        tested = subsets.map(test, training, len(made), int(max(group[0].n_nonzero.max() for group in paths)))
     return _compare([path for group in paths for path in group], tested, made, observed, score.name, subsets)
 
 

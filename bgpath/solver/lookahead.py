@@ -84,7 +84,7 @@ class Lookahead:
             used = np.concatenate((self._working.variables[free:][run.coef[-1, free:] != 0], missed))
             places = self._near.searchsorted(used)
             if len(self._near) and (self._near.take(places, mode="clip") == used).all():
-                rate = (1 - self._pressure[places].min(initial=1)) / self._span
+                rate = (1 - float(self._pressure[places].min(initial=1))) / self._span
             else:
                 rate = 1.15 * (1 - self._level) / self._span
             self._miss_rate = max(rate, (rate + 2 * self._miss_rate) / 3)

@@ -67,7 +67,7 @@ class Null:
     def _lambda_max(self, penalty: Penalty, k: int, bounds: Vector, noise: float) -> float:
         """For class k. Columns whose pressure is below a lower bound on lambda_max cannot change it."""
         problem, pressure = self.problem, penalty.pressure(bounds)
-        cut = 0.9 * pressure.max()
+        cut = 0.9 * float(pressure.max())
         while True:
             columns = (pressure > cut).nonzero()[0]
             sizes = self.screen.exact(k * len(bounds) + columns, self.residual[None])[0]
