@@ -75,3 +75,11 @@ def test_a_lone_unpenalised_column_that_is_wild_in_a_row_of_tiny_weight(size):
     weights = np.ones(100)
     X[7, 0], weights[7] = size, size**-2
     certified_path(X, y, sample_weight=weights, penalty_factor=np.arange(20) > 0, fit_intercept=False, n_lambdas=10)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_a_sorted_path_in_extreme_units_of_both_x_and_y(unit):
+    X, y = regression(30, 40)
+    options = {"standardize": False, "n_lambdas": 8, "tol": 1e-11}
+    plain, scaled = (bg.fit_path(X * size, y * size, bg.SortedL1.bh(40), **options) for size in (1, unit))
+    np.testing.assert_allclose(scaled.coef.toarray(), plain.coef.toarray(), atol=1e-6)

@@ -243,7 +243,7 @@ def _best_part(term: Term, cluster: Indices, key: Vector, first: int, lam: float
         at = unsigned(taken - 1 if rising else len(cluster) - taken)
         price = lam * term.parameters[unsigned(first) + at]
         gain, scale = gain + (key[cluster[at]] - price) * (1 if rising else -1), scale + price
-        own = gain * gain / taken
+        own = (gain / lam) ** 2 / taken  # over lambda, so that no scale overflows
         better = (gain > NOISE * scale) & (own > score)
         count, score = taken if better else count, own if better else score
     return count, score

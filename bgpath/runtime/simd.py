@@ -1,4 +1,4 @@
-"""The vector loops that nearly all of bgpath's arithmetic runs through, and a prefetch.
+"""The vector loops that nearly all of bgpath's arithmetic runs through, and the aligned arrays that they need.
 
 They are spelled in portable LLVM vector types because the auto-vectoriser neither keeps a tile of sums in
 registers nor drops its remainder loops. Offsets count elements from the start of a C-contiguous array.

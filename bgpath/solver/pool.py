@@ -67,9 +67,8 @@ class Pool:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._probes = problem, _probes(problem)
         height, none = problem.response.offset.shape[1], np.empty(0, np.int64)
-        self.columns = Columns(
-            *problem.design.buffers(_room_for(0, problem.design)), np.zeros(1, np.int64), height, none
-        )
+        values, rows = problem.design.buffers(_room_for(0, problem.design))
+        self.columns = Columns(values, rows, np.zeros(1, np.int64), height, none)
         self.facts = np.empty((3, 0))
 
     def add(self, variables: Indices) -> None:
