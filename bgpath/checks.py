@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from bgpath._common.quick import all_true, constant
 from bgpath.errors import InputError
 from bgpath.runtime.cores import available_cores
 
@@ -19,6 +20,8 @@ MAX_ROWS = 2**31 - 1
 
 def real_array(name: str, value: Any) -> NDArray[Any]:
     """`value` as an array of real numbers, not copied if it is one already."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     if np.ma.is_masked(value):
         raise InputError(f"{name} has a masked entry at {_place(np.ma.getmaskarray(value))}")
     try:
@@ -47,7 +50,7 @@ def matrix(X: Any) -> Any:
         X = real_array("X", X)
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions, rows and columns, but its shape is {X.shape}")
-    if np.isnan(X.shape).any():
+    if math.isnan(sum(X.shape)):
         raise InputError("a Dask X must be an array of known shape; see compute_chunk_sizes")
     if 0 in X.shape:
         raise InputError(f"X is empty: its shape is {X.shape}")
@@ -70,7 +73,7 @@ def require(
     names: Sequence[str] | None = None,
 ) -> None:
     """`names` are those of the entries."""
-    if not good.all():
+    if not all_true(good):
         place = _place(~good, unit) if names is None else f"{unit} {names[int(good.argmin())]!r}"
         raise InputError(f"{name} must be {rule}, but holds {array[~good][0]} at {place}")
 
@@ -121,7 +124,7 @@ def as_labels(name: str, value: Any, n: int, unit: str = "row") -> NDArray[Any]:
 def per_column(name: str, value: Any, size: int, default: float) -> NDArray[np.float64]:
     """One number, which may be infinite, for each column or for all of them."""
     if value is None:
-        return np.broadcast_to(default, size)
+        return constant(default, size)
     if np.ndim(value) == 0:
         return np.broadcast_to(vector(name, [value], None, "column", finite=False), size)
     return vector(name, value, size, "column", finite=False)
@@ -131,7 +134,7 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf, *, clo
     """A finite number between `low` and `high`, which it may equal if `closed`."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise InputError(f"{name} must be a number, not {value!r}")
     result = float(value)
     if not math.isfinite(result) or not (low <= result <= high if closed else low < result < high):
@@ -142,7 +145,7 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf, *, clo
 
 
 def count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
+    whole = isinstance(value, (int, numbers.Integral)) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or not least <= int(value) <= most:
         limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} must be a whole number {limits}, not {value!r}")

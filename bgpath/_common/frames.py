@@ -6,7 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 Names = tuple[str, ...]
+
+_PLAIN = (np.ndarray, type(None))  # the usual arguments, which are quickly told apart
 
 
 def spelled(value: Any) -> str:
@@ -16,11 +20,13 @@ def spelled(value: Any) -> str:
 
 def is_from(value: Any, library: str, *kinds: str) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, kind, ()) for kind in kinds))
+    if module is None or type(value) in _PLAIN:
+        return False
+    return isinstance(value, tuple([getattr(module, kind, ()) for kind in kinds]))
 
 
 def is_frame(value: Any) -> bool:
-    return is_from(value, "pandas", "DataFrame") or is_from(value, "polars", "DataFrame")
+    return type(value) not in _PLAIN and (is_from(value, "pandas", "DataFrame") or is_from(value, "polars", "DataFrame"))
 
 
 def is_plain_count(index: Any) -> bool:
@@ -49,6 +55,8 @@ def level_order(values: Any) -> list[Any] | None:
 
 def as_pandas_if_labelled(value: Any) -> Any:
     """An Arrow table or an xarray array as pandas holds it, or the latter's Dask array. Anything else is left as is."""
+    if type(value) in _PLAIN:
+        return value
     if is_from(value, "pyarrow", "Table", "RecordBatch"):
         return value.to_pandas()
     if not is_from(value, "xarray", "DataArray"):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from bgpath import checks
 from bgpath._common.arrays import Vector
+from bgpath._common.quick import all_true
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import trace
 from bgpath.errors import InputError
@@ -25,6 +27,17 @@ _MAPPING_TOL = 1e-12
 _MAPPING_LOSS = 1e-4  # well past where the path itself will end
 
 
+def _falling(lambdas: Any) -> Vector:
+    """A user's lambdas: checked, sorted downward, and distinct."""
+    if type(lambdas) is float and 0 <= lambdas < math.inf:
+        return np.array([lambdas + 0.0])
+    given = checks.vector("lambdas", np.atleast_1d(lambdas), unit="entry")
+    checks.require("lambdas", given, given >= 0, "non-negative", "entry")
+    if not 1 <= len(given) <= MAX_LAMBDAS:
+        raise InputError(f"lambdas must have from 1 to {MAX_LAMBDAS:,} entries, not {len(given):,}")
+    return (given if all_true(given[1:] < given[:-1]) else np.unique(given)[::-1]) + 0.0
+
+
 class Grid:
     """The user's own lambdas, or a recipe that waits for lambda_max."""
 
@@ -33,11 +46,7 @@ class Grid:
         self._ratio = None if lambda_min_ratio is None else checks.number("lambda_min_ratio", lambda_min_ratio, 0, 1)
         self._given = None
         if lambdas is not None:
-            given = checks.vector("lambdas", np.atleast_1d(lambdas), unit="entry")
-            checks.require("lambdas", given, given >= 0, "non-negative", "entry")
-            if not 1 <= len(given) <= MAX_LAMBDAS:
-                raise InputError(f"lambdas must have from 1 to {MAX_LAMBDAS:,} entries, not {len(given):,}")
-            self._given = np.unique(given)[::-1] + 0.0
+            self._given = _falling(lambdas)
 
     @property
     def automatic(self) -> bool:

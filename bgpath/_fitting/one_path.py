@@ -90,5 +90,5 @@ def fit_one_path(
 
 def fit_at_lambda(X: Any, y: Any, penalty: Penalty, lam: Any, **options: Any) -> Solution:
     """`bgpath.fit`, for a number `lam`."""
-    lambdas = [checks.number("lam", lam, closed=True)]
-    return last_model(fit_one_path(X, y, penalty, lambdas=lambdas, **options).path)
+    lam = checks.number("lam", lam, closed=True)
+    return last_model(fit_one_path(X, y, penalty, lambdas=lam, **options).path)

@@ -6,10 +6,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath._fitting.sparse_rows import SparseRows, sparse_rows
+from bgpath._common.arrays import Matrix, Vector
+from bgpath._common.quick import any_true, csr_array
+from bgpath._fitting.sparse_rows import SparseRows, sparse_rows, stacked
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path
 from bgpath._results.work import work_of
@@ -22,22 +22,19 @@ SATURATED = 0.999  # the share of deviance at which an automatic grid ends
 
 
 class _Part(NamedTuple):
-    """Some lambdas of the path."""
+    """Some lambdas of the path, in the solver's units."""
 
-    lambdas: Vector
-    intercept: Matrix  # a column for each output
+    intercepts: Matrix  # a column for each that was solved for
     gap: Vector
-    explained: Vector
-    tau: Vector
+    loss: Vector
+    penalty: Vector
     eta: Matrix  # only for a family that has a baseline
-    sizes: Indices
-    values: Vector  # the non-zero coefficients, lambda by lambda
-    variables: Indices
+    sums: Matrix  # those of `SparseRows`
 
 
 def centre_free(problem: Problem, segment: PathSegment) -> Matrix:
     """If only differences between outputs matter, make each unpenalised, unbounded column sum to zero over them."""
-    if not problem.response.shift_invariant:
+    if not problem.response.shift_invariant or not (len(problem.free) or any_true(segment.lambdas == 0)):
         return segment.coef
     columns = problem.split(segment.variables)[1]
     coef = segment.coef.copy()
@@ -68,8 +65,8 @@ class PathBuilder:
         self._relax = relax
         self._max_features = max_features
         self._intercept_curvature = null.intercept_curvature
-        self._largest_shift = float(np.abs(null.problem.response.shift).max())
         self._parts: list[_Part] = []
+        self._rows: list[SparseRows] = []  # the other coefficients of each part, in the user's units
         # The loss that ends the path.
         self.loss_target = (1 - SATURATED) * null.baseline_loss if automatic else -math.inf
         self.stop_reason = "grid" if null.grid_start > 0 else "null"
@@ -80,39 +77,17 @@ class PathBuilder:
     def stopped(self) -> bool:
         return self.stop_reason in ("deviance", "max_features", "no refit")
 
-    def _in_user_units(self, scaled: Matrix, columns: Indices) -> Matrix:
-        problem = self._problem
-        coef = scaled * problem.coef_units(columns)
-        if not problem.bounded:
-            return coef
-        # Rounding in the change of units must neither cross a bound nor leave it.
-        lower = problem.limits.lower[columns]
-        upper = problem.limits.upper[columns]
-        _, scaled_lower, scaled_upper = problem.limits_of(columns)
-        coef = np.where(scaled == scaled_upper, upper, np.clip(coef, lower, upper))
-        return np.where(scaled == scaled_lower, lower, coef)
-
-    def _intercepts(self, segment: PathSegment, rows: SparseRows) -> Matrix:
-        """They take up the means of y and of the columns."""
-        problem = self._problem
-        intercept = problem.response.shift + np.zeros(rows.centre_sums.shape)
-        if len(segment.variables) and segment.variables[0] < 0:
-            count = len(problem.intercepts)  # those of the last outputs
-            intercept[:, -count:] += segment.coef[: len(intercept), :count] * problem.response.unit
-        intercept -= rows.centre_sums
-        if problem.response.shift_invariant:
-            intercept -= intercept.mean(axis=1, keepdims=True)
-        return intercept
-
-    def _n_before_end(self, segment: PathSegment, coef: Matrix, columns: Indices) -> int:
+    def _n_before_end(self, segment: PathSegment, coef: Matrix) -> int:
         """How much of the segment comes before the path's end. If that is less than all, this notes the reason."""
         kept = len(segment.lambdas)
-        if self.loss_target > -math.inf and (saturated := segment.loss < self.loss_target).any():
+        if self.loss_target > -math.inf and any_true(saturated := segment.loss < self.loss_target):
             kept = int(saturated.argmax()) + 1
             self.stop_reason = "deviance"
-        if self._max_features is not None and len(columns) > self._max_features:
-            for k in np.flatnonzero(np.count_nonzero(coef[:kept], axis=1) > self._max_features):
-                if len(np.unique(columns[coef[k] != 0])) > self._max_features:  # a feature may serve several outputs
+        if self._max_features is not None and len(segment.variables) > self._max_features:
+            columns = self._problem.split(segment.variables)[1]
+            in_use = (coef[:kept] != 0) & (columns >= 0)
+            for k in np.flatnonzero(in_use.sum(axis=1) > self._max_features):
+                if len(np.unique(columns[in_use[k]])) > self._max_features:  # a feature may serve several outputs
                     self.stop_reason = "max_features"
                     return int(k)
         return kept
@@ -120,40 +95,55 @@ class PathBuilder:
     def add(self, segment: PathSegment) -> int:
         """Keep as much of the segment as comes before the path's end, and return how much that is."""
         problem = self._problem
-        response = problem.response
-        scaled = centre_free(problem, segment)
-        used = (scaled.any(axis=0) & (segment.variables >= 0)).nonzero()[0]
-        used = used[segment.variables[used].argsort()]
-        variables = segment.variables[used]
-        outputs, columns = problem.split(variables)
-        coef = self._in_user_units(scaled.take(used, axis=1), columns)
-        kept = self._n_before_end(segment, coef, columns)
-        rows = sparse_rows(coef[:kept], variables, outputs, problem.scaling.centre[columns], problem.n_outputs)
-
-        # The means may dwarf the spreads, and then the rounding of the intercepts counts.
-        intercept_sizes = (self._largest_shift + rows.centre_sizes) / response.unit
-        gap = segment.gap[:kept] + intercept_allowance(intercept_sizes, self._intercept_curvature)
-        objective = self._objective
+        coef = centre_free(problem, segment)
+        kept = self._n_before_end(segment, coef)
+        if kept < len(coef):
+            segment = segment.head(kept)
+            coef = coef[:kept]
+        rows = sparse_rows(problem, segment.variables, coef)
+        if len(segment.variables) and segment.variables[0] < 0:
+            intercepts = coef[:, : len(problem.intercepts)].copy()
+        else:  # the Gram mode has none, as its columns and response are centred
+            intercepts = np.zeros((kept, len(problem.intercepts)))
         part = _Part(
-            lambdas=self._lambdas[self.count : self.count + kept],
-            intercept=self._intercepts(segment, rows),
-            gap=gap / objective if objective else np.zeros(kept),
-            explained=1 - segment.loss[:kept] / objective if objective else np.zeros(kept),
-            tau=segment.penalty[:kept] * response.unit,
-            eta=segment.eta[:kept] if response.baseline else np.empty((kept, 0)),
-            sizes=rows.sizes,
-            values=rows.values,
-            variables=rows.variables,
+            intercepts=intercepts,
+            gap=segment.gap,
+            loss=segment.loss,
+            penalty=segment.penalty,
+            eta=segment.eta if problem.response.baseline else np.empty((kept, 0)),
+            sums=rows.sums,
         )
         self._parts.append(part)
+        self._rows.append(rows)
         self.count += kept
         self.added = kept
         return kept
 
+    def _intercepts(self, part: _Part) -> Matrix:
+        """A column for each output. They take up the means of y and of the columns."""
+        response = self._problem.response
+        intercept = np.zeros((len(part.gap), len(response.shift)))
+        if count := part.intercepts.shape[1]:  # those of the last outputs
+            intercept[:, -count:] = part.intercepts * response.unit
+        intercept += response.shift
+        intercept -= part.sums[:, :-1]
+        if response.shift_invariant:
+            intercept -= intercept.mean(axis=1, keepdims=True)
+        return intercept
+
+    def _gaps(self, part: _Part) -> Vector:
+        """As fractions. The means may dwarf the spreads, and then the rounding of the intercepts counts."""
+        if not self._objective:
+            return np.zeros(len(part.gap))
+        response = self._problem.response
+        largest_shift = max(map(abs, response.shift.tolist()))
+        intercept_sizes = (largest_shift + part.sums[:, -1]) / response.unit
+        return (part.gap + intercept_allowance(intercept_sizes, self._intercept_curvature)) / self._objective
+
     def latest(self) -> tuple[float, int, float]:
         """The lambda, number of non-zero coefficients and gap of the last solution added."""
-        part = self._parts[-1]
-        return part.lambdas[-1], part.sizes[-1], part.gap[-1]
+        starts = self._rows[-1].starts
+        return self._lambdas[self.count - 1], (starts[:, -1] - starts[:, -2]).sum(), self._gaps(self._parts[-1])[-1]
 
     def path(self, first_part: int = 0) -> Path:
         """What has been added so far, from some segment on."""
@@ -162,31 +152,32 @@ class PathBuilder:
         response = problem.response
         family = self._spec.family
         d = problem.design.shape[1]
-        whole = _Part._make(map(np.concatenate, zip(*self._parts[first_part:], strict=True)))
-        row_starts = np.concatenate(([0], whole.sizes.cumsum()))
-        coef = sp.csr_array((whole.values, whole.variables, row_starts), (len(whole.lambdas), problem.n_outputs * d))
-        intercept = whole.intercept
-        baseline = None
-        if family.multi_output:
-            coef = tuple(coef[:, k * d : (k + 1) * d] for k in range(problem.n_outputs))
-        else:
+        parts = self._parts[first_part:]
+        rows = self._rows[first_part:]
+        whole = parts[0] if len(parts) == 1 else _Part._make(map(np.concatenate, zip(*parts, strict=True)))
+        count = len(whole.gap)
+        by_output = tuple([csr_array(*stacked(rows, output), d) for output in range(problem.n_outputs)])
+        intercept = self._intercepts(whole)
+        if not family.multi_output:
             intercept = intercept[:, 0]
+        baseline = None
         if response.baseline:  # it takes the place of an intercept
             baseline = response.baseline(whole.eta, intercept)
-            intercept = np.zeros(len(intercept))
+            intercept = np.zeros(count)
         units = None
         if problem.penalty.ties_magnitudes:
             units = np.divide(1, problem.screening_scale, out=np.zeros(d), where=problem.screening_scale > 0)
-        in_use = np.zeros((problem.n_outputs, d), bool)
-        in_use.ravel()[whole.variables] = True
+        in_use = np.zeros(d, bool)
+        for matrix in by_output:
+            in_use[matrix.indices] = True
         return Path(
-            lambdas=whole.lambdas,
-            coef=coef,
+            lambdas=self._lambdas[self.count - count : self.count].copy(),
+            coef=by_output if family.multi_output else by_output[0],
             intercept=intercept,
-            gap=whole.gap,
-            deviance_ratio=whole.explained,
+            gap=self._gaps(whole),
+            deviance_ratio=1 - whole.loss / self._objective if self._objective else np.zeros(count),
             stop_reason=self.stop_reason,
-            tau=whole.tau,
+            tau=whole.penalty * response.unit,
             tol=self._spec.tol,
             family=family.name,
             family_object=family.without_rows(),
@@ -199,7 +190,7 @@ class PathBuilder:
             classes=response.classes,
             baseline=baseline,
             units=units,
-            schema=self._spec.schema_for(np.flatnonzero(in_use.any(axis=0))),
+            schema=self._spec.schema_for(in_use.nonzero()[0]),
             work=work_of(problem.counter),
             has_offset=self._spec.options.get("offset") is not None,
         )

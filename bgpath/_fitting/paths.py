@@ -10,6 +10,7 @@ import numpy as np
 
 from bgpath import checks
 from bgpath._common.arrays import Vector
+from bgpath._common.quick import greatest
 from bgpath._fitting.gram import trace_with_gram
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.problem_builder import with_reference_levels
@@ -102,9 +103,9 @@ def last_model(path: Path) -> Solution:
 
 
 def warn_if_unconverged(lambdas: Vector, gaps: Vector, tol: float, where: str = "") -> None:
-    stalled = lambdas[~(gaps <= tol)]
-    if not len(stalled):
+    if not len(gaps) or greatest(gaps) <= tol:
         return
+    stalled = lambdas[~(gaps <= tol)]
     shown = [f"{lam:.4g}" for lam in stalled]
     if len(shown) > _MOST_LAMBDAS_NAMED:
         shown = [*shown[: _MOST_LAMBDAS_NAMED - 2], "...", shown[-1]]

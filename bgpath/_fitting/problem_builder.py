@@ -10,6 +10,7 @@ import numpy as np
 from bgpath import checks
 from bgpath._common.arrays import Vector
 from bgpath._common.frames import Names
+from bgpath._common.quick import filled, greatest, least
 from bgpath._fitting.preparing import reader_of
 from bgpath._solver.problem import Problem
 from bgpath._tables.encoding import Encoding
@@ -27,7 +28,7 @@ LARGEST_RATIO = 1e280  # of a scaled value: it leaves room to multiply by a coef
 def row_weights(sample_weight: Any, n: int) -> Vector:
     """Checked, and scaled to sum to 1."""
     if sample_weight is None:
-        return np.full(n, 1 / n)
+        return filled(n, 1 / n)
     weights = checks.vector("sample_weight", sample_weight, n)
     checks.require("sample_weight", weights, weights >= 0, "non-negative")
     if not weights.any():
@@ -65,6 +66,11 @@ def _sizes(design: Design, weights: Vector, moments: Moments, centred: bool) -> 
 
 def _inverse_scales(design: Design, size: Vector, limits: Limits, standardize: bool) -> Vector:
     """What multiplies each column: 0 excludes it."""
+    all_usable = least(size) > 0 and (limits.factor[0] if limits.factor.strides == (0,) else limits.factor.max()) < np.inf
+    if all_usable and standardize:
+        return 1 / size
+    if all_usable and 1 / SPREAD_LIMIT <= least(size) and greatest(size) <= SPREAD_LIMIT:
+        return filled(len(size), 1.0)
     usable = (size > 0) & (limits.factor < np.inf)
     if standardize:
         inv_scale = np.divide(1, size, out=np.zeros(len(size)), where=usable)
@@ -101,6 +107,7 @@ def build_problem(
     y: Any,
     penalty: Penalty,
     family: Family,
+    tol: float = Problem.tol,
     *,
     sample_weight: Any = None,
     offset: Any = None,
@@ -131,7 +138,8 @@ def build_problem(
         response = family.standardized(response)
 
     design = reader_of(X, threads)
-    moments = design.unweighted_moments if weights.min() == weights.max() else design.moments(weights, threads)
+    are_equal = sample_weight is None or least(weights) == greatest(weights)
+    moments = design.unweighted_moments if are_equal else design.moments(weights, threads)
     spread = _sizes(design, weights, moments, centred)
     scaling = Scaling(
         centre=design.centres(moments) if centred else np.zeros(d),
@@ -149,6 +157,7 @@ def build_problem(
         limits=limits,
         intercept=intercept,
         threads=threads,
+        tol=tol,
         counter=design.counter,
     )
     return with_reference_levels(problem)

@@ -96,9 +96,9 @@ class FitSpec:
         self.y = self.family.settled_response(self.y, options.get("sample_weight"), n)
 
     def _build_problem(self, X: Any, penalty: Penalty) -> None:
-        self.problem = replace(build_problem(X, self.y, penalty, self.family, **self.options), tol=self.tol)
+        self.problem = build_problem(X, self.y, penalty, self.family, self.tol, **self.options)
         # Whole weights count rows. The scale of any others means nothing.
-        self.n_rows = float(np.count_nonzero(self.problem.weights))
+        self.n_rows = float(self.problem.n_counted)
         if self.options.get("sample_weight") is not None:
             given = checks.vector("sample_weight", self.options["sample_weight"])
             self.n_rows = self.n_rows if (given % 1).any() or given.max() > 2**53 else float(given.sum())

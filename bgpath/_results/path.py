@@ -21,6 +21,7 @@ from bgpath._results.work import Work
 from bgpath.errors import InputError
 
 _BY_LAMBDA = ("lambdas", "intercept", "gap", "deviance_ratio", "tau")
+_COMMON = tuple(field.name for field in fields(Fitted))
 _NOT_WORTH_CUTTING = 10_000  # coefficients: they take little memory, and a small fit would notice the time
 
 
@@ -127,7 +128,7 @@ class Path(Fitted):
 
     def __getitem__(self, k: int) -> Solution:
         k = range(len(self))[operator.index(k)]
-        return self._blend(np.array([k]), np.ones(1), float(self.lambdas[k]), float(self.gap[k]), float(self.tau[k]))
+        return self._blend({k: 1.0}, self.lambdas.item(k), self.gap.item(k), self.tau.item(k))
 
     def at(self, lam: float) -> Solution:
         """The model at `lam`, interpolated linearly between its neighbours on the grid.
@@ -141,19 +142,25 @@ class Path(Fitted):
         if self.lambdas[k] == lam:
             return self[k]
         share = (lam - self.lambdas[k]) / (self.lambdas[k - 1] - self.lambdas[k])
-        return self._blend(np.array([k - 1, k]), np.array([share, 1 - share]), lam, np.nan, np.nan)
+        return self._blend({k - 1: share, k: 1 - share}, lam, np.nan, np.nan)
 
-    def _blend(self, rows: NDArray[np.int64], shares: Reals, lam: float, gap: float, tau: float) -> Solution:
-        coef = np.zeros((len(self.by_class), self.by_class[0].shape[1]))
-        for dense, matrix in zip(coef, self.by_class, strict=True):
-            for row, share in zip(rows, shares, strict=True):
+    def _blend(self, shares: dict[int, float], lam: float, gap: float, tau: float) -> Solution:
+        """`shares` are the weights of some models, by their places."""
+
+        def blended(by_lambda: Reals) -> Any:
+            return sum([share * by_lambda[row] for row, share in shares.items()])
+
+        by_class = self.by_class
+        coef = np.zeros((len(by_class), by_class[0].shape[1]))
+        for output, matrix in enumerate(by_class):
+            for row, share in shares.items():
                 entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
-                dense[matrix.indices[entries]] += share * matrix.data[entries]
-        intercept: Any = shares @ self.intercept[rows]
-        ratio = float(shares @ self.deviance_ratio[rows])
-        common = {field.name: getattr(self, field.name) for field in fields(Fitted)}
+                coef[output][matrix.indices[entries]] += share * matrix.data[entries]
+        intercept = blended(self.intercept)
+        ratio = float(blended(self.deviance_ratio))
+        common = {name: getattr(self, name) for name in _COMMON}
         if self.baseline is not None:
-            common["baseline"] = replace(self.baseline, log_steps=shares[None] @ self.baseline.log_steps[rows])
+            common["baseline"] = replace(self.baseline, log_steps=blended(self.baseline.log_steps)[None])
         if not isinstance(self.coef, tuple):
             coef = coef[0]
             intercept = float(intercept)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from bgpath.families.offsets import output_offsets, row_offsets
 from bgpath.runtime.blas import serial_blas
 
 Reals = NDArray[np.float64]
+
+_NEVER_THREADED = 2048  # multiplications: BLAS keeps so short a product on its caller's thread by itself
 
 
 class Coefficients(NamedTuple):
@@ -40,13 +43,13 @@ class Coefficients(NamedTuple):
 
     @classmethod
     def of_solution(cls, coef: Reals, intercept: Any) -> Coefficients:
-        by_output = np.atleast_2d(coef)
-        used = np.flatnonzero(by_output.any(axis=0))
+        by_output = coef.reshape(-1, coef.shape[-1])
+        used = (coef != 0 if coef.ndim == 1 else coef.any(axis=0)).nonzero()[0]
 
         def of(features: NDArray[np.int64]) -> Reals:
-            return by_output[:, features].T[:, None]
+            return by_output.take(features, axis=1).T[:, None]
 
-        return cls(used=used, of=of, intercept=np.reshape(intercept, (1, -1)), multi_output=coef.ndim == 2)
+        return cls(used=used, of=of, intercept=np.array(intercept, ndmin=2), multi_output=coef.ndim == 2)
 
     def constant_part(self, offset: Any, n: int, rows: NDArray[Any] | slice = slice(None)) -> Reals:
         """The offset plus the intercept, of shape (rows, models, outputs)."""
@@ -57,8 +60,9 @@ class Coefficients(NamedTuple):
         return by_row[rows, None] + self.intercept
 
     def add_product(self, eta: Reals, features: NDArray[np.int64], values: Any) -> None:
-        with serial_blas():
-            eta += (values @ self.of(features).reshape(len(features), -1)).reshape(eta.shape)
+        coef = self.of(features).reshape(len(features), -1)
+        with serial_blas() if len(eta) * coef.size > _NEVER_THREADED else nullcontext():
+            eta += (values @ coef).reshape(eta.shape)
 
     def squeezed(self, eta: Reals) -> Reals:
         return eta if self.multi_output else eta[:, :, 0]
@@ -97,7 +101,8 @@ def new_linear_predictor(
     eta = coefficients.constant_part(by_row["offset"], new_rows.height)
     for places in new_rows.blocks():
         coefficients.add_product(eta, coefficients.used[places], new_rows.read(places))
-    eta[left_out] = np.nan
+    if schema.missing != "refuse":
+        eta[left_out] = np.nan
     return coefficients.squeezed(eta), by_row
 
 

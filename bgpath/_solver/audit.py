@@ -42,6 +42,8 @@ def audit(problem: Problem, coef: Any, intercept: Any, lam: float) -> Audit:
         effective_lambda *= max(problem.transform.slope(at_point.penalty[0]), _LEAST_SLOPE)
     while True:
         solution = working.measure(effective_lambda)
+        if working.complete:
+            break
         violators = check_kkt(null.screen, working, solution, solution.duals[[0, 0]]).violators
         if not len(violators):
             break

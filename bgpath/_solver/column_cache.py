@@ -9,11 +9,12 @@ from functools import cache
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
+from bgpath._common.quick import any_true
 from bgpath._solver.problem import Problem
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.changes import disagree, implied_moments
-from bgpath.designs.columns import Columns, consecutive_columns, dots, length, weighted_square
+from bgpath.designs.columns import Columns, consecutive_columns, dots, length
 from bgpath.runtime.jit import kernel, reduction, routine
 from bgpath.runtime.simd import aligned, copy
 
@@ -23,6 +24,8 @@ _NONE = -1  # in place of a feature's number
 # The relative differences in the two hashes that rounding can make between copies of one column.
 _HASH_TOLERANCE = 1e-12
 _SECOND_HASH_TOLERANCE = 1e-11
+_MEASURED_TOGETHER = 1 << 15  # values, which stay in the cache from one pass over them to the next
+_KEPT_NOISE = 1 << 13  # random numbers. For more, the time to start a generator no longer matters.
 # Limits, in values, on the capacity that is reserved before it is needed.
 _LEAST_CAPACITY = 350_000
 _MOST_INITIAL_CAPACITY = 1_500_000
@@ -48,14 +51,17 @@ def _has_changed(total: float, squares: float, n: int, feature: int, moments: Mo
 
 
 @routine
-def _zero_weightless_rows(columns: Columns, j: int, has_weight: Vector) -> None:
-    """Zero column j in the rows that have no weight, however large it is there."""
+def _zero_weightless_rows(columns: Columns, j: int, has_weight: Vector) -> float:
+    """Zero column j in the rows that have no weight, however large it is there, and return its sum of squares."""
     first = columns.start[j]
-    is_full = length(columns, j) == columns.height
-    for i in range(length(columns, j)):
-        row = i if is_full else columns.rows[first + i]
-        if has_weight[row] == 0:
-            columns.values[first + i] = 0.0
+    values = columns.values[first : columns.stop[j]]
+    if len(values) == columns.height:
+        for i in range(len(values)):
+            values[i] = values[i] if has_weight[i] else 0.0
+    else:
+        for i in range(len(values)):
+            values[i] = values[i] if has_weight[columns.rows[first + i]] else 0.0
+    return _sum_and_squares(values)[1]
 
 
 @kernel
@@ -75,20 +81,24 @@ def _measure(
 
     Returns the first feature that has changed since X was prepared, or _NONE.
     """
+    first = n_values = 0
     for at in range(len(new)):
         j = new[at]
         if owners[at] != j:
             facts[NORM, j] = facts[NORM, owners[at]]
-            continue
-        total, squares = _sum_and_squares(columns.values[columns.start[j] : columns.stop[j]])
-        if features[j] >= 0 and _has_changed(total, squares, n, features[j], moments, scaling):
-            return features[j]
-        if any_weightless:
-            _zero_weightless_rows(columns, j, row_vectors[NORM])
-            squares = weighted_square(columns, j, row_vectors[NORM])
-        facts[NORM, j] = squares**0.5
-    for row in (HASH, SECOND_HASH):
-        dots(columns, new, row_vectors[row], facts[row])
+        else:
+            total, squares = _sum_and_squares(columns.values[columns.start[j] : columns.stop[j]])
+            if features[j] >= 0 and _has_changed(total, squares, n, features[j], moments, scaling):
+                return features[j]
+            if any_weightless:
+                squares = _zero_weightless_rows(columns, j, row_vectors[NORM])
+            facts[NORM, j] = squares**0.5
+            n_values += length(columns, j)
+        if at + 1 == len(new) or (n_values >= _MEASURED_TOGETHER and (at + 1 - first) % 4 == 0):
+            for row in (HASH, SECOND_HASH):
+                dots(columns, new[first : at + 1], row_vectors[row], facts[row])
+            first = at + 1
+            n_values = 0
     return _NONE
 
 
@@ -107,8 +117,13 @@ def _compact(columns: Columns, kept: Indices, new_start: Indices) -> None:
 
 
 @cache
-def _seed() -> np.random.SeedSequence:
-    return np.random.SeedSequence(0)
+def _kept_noise() -> Vector:
+    return np.random.default_rng(0).random(_KEPT_NOISE)
+
+
+def _noise(size: int) -> Vector:
+    """The same uniform random numbers every time."""
+    return _kept_noise()[:size] if size <= _KEPT_NOISE else np.random.default_rng(0).random(size)
 
 
 def _row_vectors(problem: Problem) -> Matrix:
@@ -119,9 +134,11 @@ def _row_vectors(problem: Problem) -> Matrix:
     weights = problem.weights
     n = len(weights)
     vectors = aligned((3, *problem.response.offset.shape))
-    noise = np.random.default_rng(_seed()).random((2, problem.n_outputs, n)) * weights
+    noise = _noise(2 * problem.n_outputs * n).reshape(2, -1, n) * weights
+    if problem.intercept:
+        noise -= np.add.reduce(noise, axis=2, keepdims=True) * weights
     vectors[NORM, :, :n] = weights > 0
-    vectors[HASH:, :, :n] = noise - noise.sum(axis=2, keepdims=True) * (weights * problem.intercept)
+    vectors[HASH:, :, :n] = noise
     return vectors.reshape(3, -1)
 
 
@@ -136,12 +153,6 @@ def _capacity_for(size: int, design: Design) -> int:
     return max(int(min(generous, design.working_memory / 16)), size * 3 // 2)
 
 
-def _first_occurrences(features: Indices) -> Indices:
-    """For each entry, the index of the first one that equals it."""
-    _, firsts, inverse = np.unique(features, return_index=True, return_inverse=True)
-    return firsts[inverse]
-
-
 class ColumnCache:
     """Holds a column for each variable of a working set, in the working set's order."""
 
@@ -153,67 +164,80 @@ class ColumnCache:
         self.columns = consecutive_columns(values, rows, np.zeros(1, np.int64), problem.response.offset.shape[1])
         self.facts = np.empty((3, 0))
 
+    def _owners(self) -> Indices:
+        """For each column, the first one of the same feature."""
+        first_of = np.empty(self._problem.design.shape[1] + 1, np.int64)
+        first_of[self._features[::-1]] = np.arange(len(self._features) - 1, -1, -1)  # the last to be assigned stays
+        return first_of[self._features]
+
     def add(self, variables: Indices) -> None:
         """Append some variables' columns, gathering the features that are not here yet. Any intercepts come first."""
         problem = self._problem
         old = self.columns
         n_old = len(old.stop)
-        new = np.arange(n_old, n_old + len(variables))
+        size = n_old + len(variables)
+        new = np.arange(n_old, size)
         outputs, features = problem.split(variables)
         self._features = np.concatenate((self._features, features))
 
         if problem.n_outputs == 1:
             owners = new
-            gathered = self._gather(features)
-            start = np.concatenate((old.start[:-1], gathered.start))
+            values, rows, gathered = self._gather(features)
+            start = np.concatenate((old.start[:-1], gathered))
             stop = start[1:]
+            first_row = np.zeros(size, np.int64)
         else:
-            owners = _first_occurrences(self._features)[n_old:]
-            is_owner = owners == new
-            gathered = self._gather(features[is_owner])
-            start = np.concatenate((old.start[:-1], np.full(len(new) + 1, gathered.start[-1])))
-            stop = np.concatenate((old.stop, np.empty_like(new)))
-            start[new[is_owner]] = gathered.start[:-1]
-            stop[new[is_owner]] = gathered.stop
-            start[new] = start[owners]
-            stop[new] = stop[owners]
+            owners = self._owners()[n_old:]
+            is_owner = (owners == new).nonzero()[0]
+            values, rows, gathered = self._gather(features[is_owner])
+            start = np.concatenate((old.start[:-1], new, gathered[-1:]))
+            stop = np.concatenate((old.stop, new))
+            start[n_old:][is_owner] = gathered[:-1]
+            stop[n_old:][is_owner] = gathered[1:]
+            start[n_old:-1] = start[owners]
+            stop[n_old:] = stop[owners]
+            first_row = np.concatenate((old.first_row, outputs * old.height))
 
         self.columns = Columns(
-            values=gathered.values,
-            rows=gathered.rows,
+            values=values,
+            rows=rows,
             start=start,
             stop=stop,
             height=old.height,
-            first_row=np.concatenate((old.first_row, outputs * old.height)),
-            n_stored=old.n_stored + gathered.n_stored,
+            first_row=first_row,
+            n_stored=old.n_stored + len(gathered) - 1,
             uniform=problem.n_outputs == 1 and not problem.design.has_row_numbers,
         )
-        self.facts = np.concatenate((self.facts, np.empty((3, len(new)))), axis=1)
+        facts = np.empty((3, size))
+        facts[:, :n_old] = self.facts
+        self.facts = facts
         self._measure_new(new, owners)
 
-    def _gather(self, features: Indices) -> Columns:
-        """Store some features' columns after the present ones, in larger buffers if need be."""
+    def _gather(self, features: Indices) -> tuple[Vector, RowNumbers, Indices]:
+        """Store some features' columns after the present ones. Returns the buffers, which may be new, and the starts."""
         problem = self._problem
         design = problem.design
         old = self.columns
         values, rows = old.values, old.rows
         height = old.height
-        used = old.start[-1]
-        n_intercepts = int(np.count_nonzero(features < 0))
-        from_design = features[n_intercepts:]
-        lengths = design.lengths(from_design, problem.scaling.centre)
-        start = np.concatenate(([used] + [height] * n_intercepts, lengths)).cumsum()
-        if start[-1] > len(values):
-            values, rows = design.buffers(_capacity_for(int(start[-1]), design))
+        used = old.start.item(-1)
+        has_intercept = len(features) > 0 and features.item(0) < 0  # all outputs share its column
+        from_design = features[has_intercept:]
+        start = np.empty(len(features) + 1, np.int64)
+        start[:2] = height
+        start[0] = used
+        start[1 + has_intercept :] = design.lengths(from_design, problem.scaling.centre)
+        np.add.accumulate(start, out=start)
+        if start.item(-1) > len(values):
+            values, rows = design.buffers(_capacity_for(start.item(-1), design))
             values[:used] = old.values[:used]
             rows[:used] = old.rows[:used]
-        gathered = out = consecutive_columns(values, rows, start, height)
-        if n_intercepts:
-            values[used : start[n_intercepts]].reshape(n_intercepts, height)[:] = self._row_vectors[NORM, :height]
-            out = consecutive_columns(values, rows, start[n_intercepts:], height)
+        if has_intercept:
+            values[used : used + height] = self._row_vectors[NORM, :height]
         if len(from_design):
+            out = consecutive_columns(values, rows, start[has_intercept:], height)
             design.gather(from_design, problem.scaling, out, problem.threads)
-        return gathered
+        return values, rows, start
 
     def _measure_new(self, new: Indices, owners: Indices) -> None:
         problem = self._problem
@@ -243,11 +267,12 @@ class ColumnCache:
         lengths = old.stop[kept] - old.start[kept]
         if self._problem.n_outputs == 1:
             n_stored = len(kept)
-            start = np.concatenate(([0], lengths.cumsum()))
+            start = np.zeros(n_stored + 1, np.int64)
+            np.add.accumulate(lengths, out=start[1:])
             _compact(old, kept, start)
         else:
-            owners = _first_occurrences(self._features)
-            stored = np.flatnonzero(owners == np.arange(len(kept)))
+            owners = self._owners()
+            stored = (owners == np.arange(len(kept))).nonzero()[0]
             stored = stored[old.start[kept[stored]].argsort(kind="stable")]
             n_stored = len(stored)
             stored_start = np.concatenate(([0], lengths[stored].cumsum()))
@@ -261,7 +286,7 @@ class ColumnCache:
     def overwritten(self, places: Indices, vectors: list[Vector]) -> Columns:
         """A copy of the columns in which every variable of the feature at `places[i]` has `vectors[i]`, in full."""
         old = self.columns
-        owners = _first_occurrences(self._features)
+        owners = self._owners()
         replacements = dict(zip(owners[places], vectors, strict=True))
         lengths = old.stop - old.start[:-1]
         lengths[owners[places]] = old.height
@@ -277,21 +302,25 @@ class ColumnCache:
         start = np.append(stored_start[stored.searchsorted(owners)], stored_start[-1])
         return old._replace(values=values, rows=rows, start=start, stop=start[:-1] + lengths[owners])
 
-    def find_copies(self, first: int, scale: Vector, rank: Indices, original: Indices) -> None:
+    def find_copies(self, first: int, scale: Vector, coef: Vector, variables: Indices, original: Indices) -> None:
         """Find the sets of columns, from `first` on, that are equal up to sign once divided by `scale`.
 
-        For each column in such a set, `original` is set to the one of lowest `rank`.
+        For each column in such a set, `original` is set to one that is in use, or else to that of the lowest variable.
         """
-        hashes, second_hashes = np.abs(self.facts[HASH:, first:]) / scale[first:]
-        ordered = np.sort(hashes)
-        equals_next = ordered[1:] - ordered[:-1] <= _HASH_TOLERANCE * ordered[1:]
-        if not equals_next.any():
+        hashes = np.abs(self.facts[HASH, first:] / scale[first:])
+        ordered = hashes.copy()
+        ordered.sort()
+        equals_next = ordered[:-1] >= (1 - _HASH_TOLERANCE) * ordered[1:]
+        if not any_true(equals_next):
             return
         order = hashes.argsort()
-        second_hashes = second_hashes[order]
+        second_hashes = np.abs(self.facts[SECOND_HASH, first:] / scale[first:])[order]
         equals_next &= np.abs(second_hashes[1:] - second_hashes[:-1]) <= _SECOND_HASH_TOLERANCE * second_hashes[1:]
-        has_copy = np.append(equals_next, False) | np.append(False, equals_next)
-        set_numbers = np.append(True, ~equals_next).cumsum()[has_copy]
+        equals_previous = np.concatenate(([False], equals_next))
+        has_copy = equals_previous.copy()
+        has_copy[:-1] |= equals_next
+        set_numbers = (~equals_previous[has_copy]).cumsum()
         copies = first + order[has_copy]
-        copies = copies[np.lexsort((rank[copies], set_numbers))]
+        rank = np.where(coef[copies] != 0, -1, variables[copies])
+        copies = copies[np.lexsort((rank, set_numbers))]
         original[copies] = copies[set_numbers.searchsorted(set_numbers)]

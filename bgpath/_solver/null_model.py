@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Vector
+from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import greatest
 from bgpath._solver.counting import CountingSteps
+from bgpath._solver.intercept_only import in_closed_form
 from bgpath._solver.problem import Problem, norms_over_outputs
+from bgpath._solver.screening.cost_model import worth_holding_all
 from bgpath._solver.screening.safe import Screen
 from bgpath._solver.subproblem.state import SolutionBatch
 from bgpath._solver.unpenalised.minimiser import find_minimiser, fit_free
@@ -53,7 +56,7 @@ class NullModel:
     residual, residual_unit
         The screen works in residuals over lambda. Until there is a lambda, the largest residual stands for one.
     working, screen
-        As the fit left them. One `PathState` may take them over.
+        One `PathState` may take them over. If X is small, the working set holds all of it, and needs no screen.
     """
 
     def __init__(self, problem: Problem, *, transformed: bool = True) -> None:
@@ -64,19 +67,25 @@ class NullModel:
         # Told of any columns that a later fit on this path holds at zero: at lambda = 0, or in a relaxed refit.
         self.report_dependent: Callable[[Indices], None] = lambda columns: None
 
-        with CountingSteps(self.working):
-            intercept_only, self.solution = self._fit()
-        null_loss = float(intercept_only.loss[0])
+        if (closed_form := self._in_closed_form()) is not None:
+            self.solution, self.intercept_curvature = closed_form
+            intercept_only = self.solution
+        else:
+            with CountingSteps(self.working):
+                intercept_only, self.solution = self._fit()
+            self.intercept_curvature = self.working.total_curvature()
+        null_loss = intercept_only.loss.item(0)
         self.objective = null_loss if null_loss > problem.response.loss.resolution else 0.0
-        self.baseline_loss = min(max(float(self.solution.loss[0]), _LEAST_BASELINE * self.objective), self.objective)
-        self.intercept_curvature = self.working.total_curvature()
+        self.baseline_loss = min(max(self.solution.loss.item(0), _LEAST_BASELINE * self.objective), self.objective)
         self.working.set_null_objective(null_loss * (1 + _NULL_OBJECTIVE_SLACK))
 
-        self.residual_unit = float(np.abs(intercept_only.duals).max()) or 1.0
+        self.residual_unit = greatest(np.abs(intercept_only.duals)) or 1.0
         self.residual = self.solution.duals[0] / self.residual_unit
-        self.screen = Screen(problem, self.residual)
+        if worth_holding_all(self.working):
+            self.working.add_all()
         surrogate = problem.penalty.grid_surrogate()
-        noise = _ROUNDING_CORRELATION * self._largest_product(intercept_only.duals / self.residual_unit)
+        first_residual = intercept_only.duals / self.residual_unit if len(problem.free) else self.residual
+        noise = _ROUNDING_CORRELATION * self._largest_product(first_residual)
         self.effective_start = self._effective_start(surrogate, noise) if self.objective > 0 else 0.0
         self.only_rounding_left = self._is_only_rounding_left()
         if self.only_rounding_left:
@@ -89,6 +98,17 @@ class NullModel:
         self.lambda_max = self.grid_start if has_lambda_max else math.inf
         # By lambda, for a penalty h(f). The search for others starts from these.
         self.known_effective_lambdas = {self.grid_start: self.effective_start} if slope > 0 else {}
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.problem, self.residual)
+
+    def _in_closed_form(self) -> tuple[SolutionBatch, float] | None:
+        """The solution and its total curvature, unless the solver is needed to fit columns or set a penalty's state."""
+        problem = self.problem
+        if len(problem.free) or len(problem.penalty.initial_state()):
+            return None
+        return in_closed_form(problem, self.working.mean_of_y)
 
     def _fit(self) -> tuple[SolutionBatch, SolutionBatch]:
         """The fit with only an intercept, and the one with the unpenalised columns too."""
@@ -115,14 +135,32 @@ class NullModel:
             raise InputError("the penalty's weights or factors are too extreme for the scale of X; rescale them")
         return ratio * self.residual_unit
 
+    def _exact_sizes(self, columns: Indices) -> Matrix:
+        """`Problem.gradient_sizes` of some penalised columns, with a row for each output."""
+        if self.working.complete:
+            gradient = self.working.by_feature(self.residual).take(columns, axis=1)
+        else:
+            gradient = self.screen.by_feature(columns, self.residual[None])[0]
+        return self.problem.gradient_sizes(gradient, columns)
+
+    def _noise_in(self, columns: Indices, noise: float) -> Vector:
+        """What rounding alone could make of those sizes."""
+        return noise * (self.problem.spread[columns] * self.problem.screening_scale[columns])
+
+    def _largest_ratio(self, penalty: Penalty, sizes: Matrix, columns: Indices) -> float:
+        by_term = [norms_over_outputs(sizes)] if self.problem.n_penalty_terms == 1 else sizes
+        return max([penalty.lambda_max(term_sizes, columns) for term_sizes in by_term])
+
     def _start_above_rounding(self, penalty: Penalty, noise: float) -> float:
         """lambda_max with each gradient raised by its rounding, which is much of a tiny one. A recheck then agrees."""
-        problem = self.problem
-        columns = np.flatnonzero(problem.screening_scale)
-        abs_gradient = self.screen.exact(problem.variables(columns), self.residual[None]).reshape(problem.n_outputs, -1)
-        abs_gradient += noise * problem.spread[columns] * problem.screening_scale[columns]
-        by_term = (abs_gradient[problem.outputs_of(term)] for term in range(problem.n_penalty_terms))
-        return max(penalty.lambda_max(norms_over_outputs(rows), columns) for rows in by_term) * self.residual_unit
+        columns = self.problem.penalised
+        sizes = self._exact_sizes(columns) + self._noise_in(columns, noise)
+        return self._largest_ratio(penalty, sizes, columns) * self.residual_unit
+
+    def _lambda_max_among(self, columns: Indices, penalty: Penalty, noise: float) -> float:
+        sizes = self._exact_sizes(columns)
+        sizes *= sizes > self._noise_in(columns, noise)
+        return self._largest_ratio(penalty, sizes, columns)
 
     def _lambda_max(self, penalty: Penalty, noise: float) -> float:
         """In units of `residual_unit`, from the exact gradients of as few columns as will do.
@@ -130,16 +168,13 @@ class NullModel:
         Those of some columns give a lower bound on lambda_max. Columns whose bounds are below that cannot change it.
         """
         problem = self.problem
-        terms = [problem.outputs_of(term) for term in range(problem.n_penalty_terms)]
-        by_term = (penalty.kkt_ratio(norms_over_outputs(self.screen.bounds[term])) for term in terms)
+        if self.working.complete:
+            return self._lambda_max_among(problem.penalised, penalty, noise)
+        by_term = (penalty.kkt_ratio(self.screen.sizes(term)) for term in range(problem.n_penalty_terms))
         upper_bound = reduce(np.maximum, by_term)
-        cutoff = _FIRST_CUTOFF * float(upper_bound.max())
+        cutoff = _FIRST_CUTOFF * greatest(upper_bound)
         while True:
-            columns = (upper_bound > cutoff).nonzero()[0]
-            abs_gradient = self.screen.exact(problem.variables(columns), self.residual[None])
-            abs_gradient = abs_gradient.reshape(problem.n_outputs, -1)
-            abs_gradient *= abs_gradient > noise * problem.spread[columns] * problem.screening_scale[columns]
-            found = max(penalty.lambda_max(norms_over_outputs(abs_gradient[term]), columns) for term in terms)
+            found = self._lambda_max_among((upper_bound > cutoff).nonzero()[0], penalty, noise)
             if found >= cutoff:
                 return found
             cutoff = max(found, _NEXT_CUTOFF * cutoff) if found > 0 else 0.0
@@ -150,24 +185,28 @@ class NullModel:
         if not len(problem.free) or not self.effective_start:
             return False
         least = _FLOAT32_CORRELATION * self._largest_product(self.residual) * problem.spread * problem.screening_scale
-        ratios = (self.screen.bounds / np.where(least > 0, least, np.inf)).ravel()  # upper bounds
-        for variables in (np.array([ratios.argmax()]), np.flatnonzero(ratios)):  # the first nearly always settles it
-            abs_gradient = self.screen.exact(variables, self.residual[None])[0]
-            columns = problem.split(variables)[1]
-            if (abs_gradient > least[columns]).any():
+        trials = [problem.penalised]
+        if not self.working.complete:  # the column with the highest bound nearly always settles it
+            ratios = self.screen.bounds.max(axis=0) / np.where(least > 0, least, np.inf)
+            trials = [np.array([ratios.argmax()]), np.flatnonzero(ratios)]
+        for columns in trials:
+            sizes = self._exact_sizes(columns).max(axis=0)
+            if (sizes > least[columns]).any():
                 return False
         # An outlier that they all share leaves correlations as small, so the first to enter must really be dependent.
-        return _rank(problem, np.append(problem.free, columns[abs_gradient.argmax()])) == _rank(problem, problem.free)
+        return _rank(problem, np.append(problem.free, columns[sizes.argmax()])) == _rank(problem, problem.free)
 
     def _largest_product(self, residual: Vector) -> float:
         """The largest product that a residual can have with a column whose spread is 1."""
         weights = self.problem.weights
         by_output = residual.reshape(self.problem.n_outputs, -1)[:, : len(weights)]
-        return math.sqrt((by_output * by_output / np.where(weights > 0, weights, 1)).sum())
+        divisors = weights if self.problem.n_counted == len(weights) else np.where(weights > 0, weights, 1)
+        return math.sqrt(np.add.reduce(by_output * by_output / divisors, axis=None))
 
     def count_above(self, lambdas: Vector) -> int:
-        """How many of `lambdas` give this model. A change of units may have rounded lambda_max itself down."""
-        return int(np.count_nonzero(lambdas >= self.lambda_max * (1 - 1e-15)))
+        """How many of some falling lambdas give this model. A change of units may have rounded lambda_max down."""
+        least = self.lambda_max * (1 - 1e-15)
+        return int(np.count_nonzero(lambdas >= least)) if len(lambdas) and lambdas[0] >= least else 0
 
 
 def _rank(problem: Problem, columns: Indices) -> int:

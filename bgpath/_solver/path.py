@@ -5,8 +5,8 @@
 3. check the KKT conditions of all other variables, for the whole batch at once;
 4. keep the solutions before the first that fails, add the violators, and solve the rest of the batch again.
 
-`screening` explains steps 1 and 3. Whatever a path needs of X, it asks of its problem's design, which may hold the
-request until other paths can share the pass.
+`screening` explains steps 1 and 3, which fall away once the working set holds every variable. Whatever a path needs of
+X, it asks of its problem's design, which may hold the request until other paths can share the pass.
 """
 
 from __future__ import annotations
@@ -17,16 +17,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Flags, Indices, Matrix, Vector
+from bgpath._common.quick import all_true, filled
 from bgpath._solver.counting import CountingSteps
 from bgpath._solver.effective_lambda import EffectiveLambda, EffectiveLambdaSearch
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import SparseCoef
 from bgpath._solver.screening.kkt_check import Verdict, check_kkt
-from bgpath._solver.screening.strong_rule import LONGEST_BATCH, BatchPlanner
+from bgpath._solver.screening.strong_rule import LONGEST_BATCH, BatchPlanner, longest_batch
 from bgpath._solver.subproblem.state import SolutionBatch
 
 # Warm starts and the strong rule both fail over a wide step in lambda, so hidden lambdas fill one.
 LEAST_STEP_RATIO = 0.7
+# With no strong rule, and this many rows for each variable, Newton's method is at home far from its start.
+_ROWS_PER_VARIABLE = 10
+_LEAST_RATIO_WITH_FEW_VARIABLES = 0.01
 HIDDEN_TOL = 1e-4  # of the baseline loss: they are only warm starts
 
 
@@ -77,12 +81,18 @@ class PathState:
 
     def __init__(self, null: NullModel, lambdas: Vector, tol: float, loss_target: float, start: Start | None) -> None:
         top = null.grid_start if start is None else min(start.lam, null.grid_start)
-        self._lambdas, self._requested = _with_hidden_steps(max(top, lambdas[0]), lambdas)
-        self._tolerances = np.where(self._requested, tol, max(tol, HIDDEN_TOL * null.baseline_loss))
+        self._working = working = null.working
+        has_few_variables = working.complete and _ROWS_PER_VARIABLE * len(working) <= null.problem.n_counted
+        least_ratio = _LEAST_RATIO_WITH_FEW_VARIABLES if has_few_variables else LEAST_STEP_RATIO
+        self._lambdas, self._requested = _with_hidden_steps(max(top, lambdas[0]), lambdas, least_ratio)
+        self._tolerances = filled(len(self._lambdas), tol)
+        if self._requested is not None:
+            self._tolerances[~self._requested] = max(tol, HIDDEN_TOL * null.baseline_loss)
         self._loss_target = loss_target
-        self._working = null.working
-        self._screen = null.screen
-        self._planner = BatchPlanner(null.screen, null.working, null.solution, null.effective_start, null.residual_unit)
+        working.record_only_what_paths_need()
+        if not working.complete:
+            self._screen = null.screen
+            self._planner = BatchPlanner(null.screen, working, null.solution, null.effective_start, null.residual_unit)
         self._solver = EffectiveLambda(null.working)
         if null.transform is not None:
             self._solver = EffectiveLambdaSearch(
@@ -101,23 +111,30 @@ class PathState:
     def propose(self) -> SolutionBatch:
         """Steps 1 and 2. The solutions may stop short of the batch's end, as they do at the loss target."""
         if self._n_verified == self._batch_end:
-            remaining = self._solver.estimate(self._lambdas[self._n_verified :])
-            self._batch_end += self._planner.plan(remaining)
+            remaining = self._lambdas[self._n_verified :]
+            if self._working.complete:
+                self._batch_end += min(longest_batch(self._working), len(remaining))
+            else:
+                self._batch_end += self._planner.plan(self._solver.estimate(remaining))
         batch = slice(self._n_verified, self._batch_end)
         with CountingSteps(self._working):
             return self._solver.solve(self._lambdas[batch], self._tolerances[batch], self._loss_target)
 
     def check(self, batch: SolutionBatch) -> Verdict:
         """Step 3."""
+        if self._working.complete:
+            return Verdict(len(batch.lambdas), self._working.variables[:0])
         return check_kkt(self._screen, self._working, batch, self._planner.residuals(batch))
 
     def accept(self, batch: SolutionBatch, verdict: Verdict) -> PathSegment:
         """The first half of step 4: the verified solutions, less the hidden ones."""
-        self._planner.update(batch, verdict.n_verified, verdict.violators)
+        if not self._working.complete:
+            self._planner.update(batch, verdict.n_verified, verdict.violators)
         verified = slice(self._n_verified, self._n_verified + verdict.n_verified)
         self._n_verified = verified.stop
-        requested = self._requested[verified]
-        rows = slice(verdict.n_verified) if requested.all() else requested.nonzero()[0]
+        rows: Indices | slice = slice(verdict.n_verified)
+        if self._requested is not None and not all_true(self._requested[verified]):
+            rows = self._requested[verified].nonzero()[0]
         return PathSegment.of(self._working.variables, self._lambdas[verified][rows], batch, rows)
 
     def add_violators(self, batch: SolutionBatch, verdict: Verdict) -> None:
@@ -137,7 +154,7 @@ def trace(
     n_null = null.count_above(lambdas)
     for first in range(0, n_null, LONGEST_BATCH):
         some = lambdas[first : min(first + LONGEST_BATCH, n_null)]
-        yield PathSegment.of(null.variables, some, null.solution, np.zeros(len(some), np.int64))
+        yield PathSegment.of(null.variables, some, null.solution, np.zeros(len(some), np.int64) if len(some) > 1 else slice(1))
     if n_null == len(lambdas):
         return
 
@@ -149,10 +166,12 @@ def trace(
         state.add_violators(batch, verdict)
 
 
-def _with_hidden_steps(top: float, lambdas: Vector) -> tuple[Vector, Flags]:
-    """A grid from `top` that takes no wide step, and which of its lambdas were requested."""
+def _with_hidden_steps(top: float, lambdas: Vector, least_ratio: float) -> tuple[Vector, Flags | None]:
+    """A grid from `top` that takes no wide step, and which of its lambdas were requested. None stands for all."""
+    if lambdas[0] >= least_ratio * top and (len(lambdas) == 1 or all_true(lambdas[1:] >= least_ratio * lambdas[:-1])):
+        return lambdas.copy(), None
     logs = np.log(np.concatenate(([top], lambdas)))
-    n_steps = np.maximum(np.ceil((logs[1:] - logs[:-1]) / np.log(LEAST_STEP_RATIO)), 1).astype(int)
+    n_steps = np.maximum(np.ceil((logs[1:] - logs[:-1]) / np.log(least_ratio)), 1).astype(int)
     ends = n_steps.cumsum()
     grid = np.exp(np.interp(np.arange(1, ends[-1] + 1), np.concatenate(([0], ends)), logs))
     grid[ends - 1] = lambdas

@@ -3,6 +3,9 @@
 A variable is one coefficient: number `k * d + j` for column j and output k, or `-1 - k` for an intercept.
 The kernels number it instead by its place in the working set. A feature is a column of X, with all its variables.
 An output is one linear predictor: that of one class, say, or of one response of a multi-response model.
+
+Screening judges each variable apart, unless outputs are grouped. Then a feature's first variable stands for all of
+them, with the norm of their gradients. Either way, what is screened is number `t * d + j`, for term t of the penalty.
 """
 
 from __future__ import annotations
@@ -14,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import filled, greatest, least
 from bgpath.designs.base import Design, Scaling
 from bgpath.designs.reader import WorkCounter
 from bgpath.interfaces.loss import Response
@@ -24,12 +28,13 @@ _MOST_NAMED = 10  # columns in one message
 _LARGEST_NORM = 1e200  # stands for a norm whose square overflows; infinity would make NaN of a weight of 0
 
 
-def norms_over_outputs(abs_gradient: Matrix) -> Vector:
-    """The Euclidean norm of each column of a non-negative matrix that has a row for each output."""
-    if len(abs_gradient) == 1:
-        return abs_gradient[0]
+def norms_over_outputs(abs_gradient: Matrix) -> Any:
+    """The Euclidean norm of each column of non-negative matrices that have a row for each output."""
+    if abs_gradient.shape[-2] == 1:
+        return abs_gradient[..., 0, :]
     with np.errstate(over="ignore"):
-        return np.minimum(np.sqrt(np.einsum("kj,kj->j", abs_gradient, abs_gradient)), _LARGEST_NORM)
+        norms = np.einsum("...kj,...kj->...j", abs_gradient, abs_gradient)
+    return np.minimum(np.sqrt(norms, out=norms), _LARGEST_NORM, out=norms)
 
 
 class SparseCoef(NamedTuple):
@@ -58,20 +63,36 @@ class Problem:
     tol: float = 1e-7  # the user's. It only decides how finely rounding is allowed for.
     counter: WorkCounter = field(default_factory=WorkCounter)  # problems derived from this one add to it too
 
-    @cached_property
-    def n_outputs(self) -> int:
-        """The number of coefficient vectors."""
-        return len(self.response.shift)
+    # These follow from the rest.
+    n_outputs: int = field(init=False)  # the number of coefficient vectors
+    grouped: bool = field(init=False)  # whether the penalty acts on each feature's norm over several outputs
+    n_penalty_terms: int = field(init=False)  # how often it is applied: to each output, or once to those norms
+    outputs_per_term: int = field(init=False)
+    n_counted: int = field(init=False)  # the number of rows that have weight
+    has_factors: bool = field(init=False)  # whether any penalty factor may differ from 1
+    bounded: bool = field(init=False)  # whether any coefficient has a bound
+    # Their variables. Where only differences between outputs matter, the first output needs none.
+    intercepts: Indices = field(init=False)
 
-    @cached_property
-    def grouped(self) -> bool:
-        """Whether the penalty acts on each feature's norm over several outputs, and not on each output apart."""
-        return self.response.grouped and self.n_outputs > 1
-
-    @cached_property
-    def n_penalty_terms(self) -> int:
-        """How many times the penalty is applied: once to each output, or once to the norms over all of them."""
-        return 1 if self.grouped else self.n_outputs
+    def __post_init__(self) -> None:
+        response = self.response
+        n_outputs = len(response.shift)
+        grouped = response.grouped and n_outputs > 1
+        first_intercept = 1 if response.shift_invariant else 0
+        # A limit that is the same for all columns is stored once, with no stride.
+        factor, lower, upper = self.limits
+        highest_lower = lower.item(0) if lower.strides == (0,) else greatest(lower)
+        lowest_upper = upper.item(0) if upper.strides == (0,) else least(upper)
+        vars(self).update(
+            n_outputs=n_outputs,
+            grouped=grouped,
+            n_penalty_terms=1 if grouped else n_outputs,
+            outputs_per_term=n_outputs if grouped else 1,
+            n_counted=int(np.count_nonzero(self.weights)),
+            has_factors=factor.strides != (0,) or factor.item(0) != 1,
+            bounded=highest_lower > -np.inf or lowest_upper < np.inf,
+            intercepts=np.arange(-1 - first_intercept, -1 - n_outputs if self.intercept else 0, -1),
+        )
 
     def outputs_of(self, term: int) -> slice:
         """The outputs that one term of the penalty acts on."""
@@ -83,35 +104,25 @@ class Problem:
         return self.penalty.transform(self.limits.factor, self.n_penalty_terms)
 
     @cached_property
-    def n_counted(self) -> int:
-        """The number of rows that have weight."""
-        return int(np.count_nonzero(self.weights))
-
-    @cached_property
-    def intercepts(self) -> Indices:
-        """Their variables. Where only differences between outputs matter, the first output needs none."""
-        first = 1 if self.response.shift_invariant else 0
-        return -1 - np.arange(first, self.n_outputs if self.intercept else 0)
-
-    @cached_property
     def free(self) -> Indices:
         """The unpenalised columns."""
+        if not self.has_factors:
+            return self.intercepts[:0]
         return np.flatnonzero((self.limits.factor == 0) & (self.scaling.inv_scale > 0))
+
+    @cached_property
+    def penalised(self) -> Indices:
+        """The other columns, less those that are excluded."""
+        return self.screening_scale.nonzero()[0]
 
     @cached_property
     def screening_scale(self) -> Vector:
         """Turns a product with a centred column into what the penalty compares with lambda. 0 if never screened."""
         factor = self.limits.factor
         inv_scale = self.scaling.inv_scale
-        if factor.strides == (0,) and factor[0] == 1:
+        if not self.has_factors:
             return inv_scale
         return np.divide(inv_scale, factor, out=np.zeros(len(factor)), where=factor > 0)
-
-    @cached_property
-    def bounded(self) -> bool:
-        """Whether any coefficient has a bound. One that is the same for all columns is stored once, with no stride."""
-        lower, upper = (bound[:1] if bound.strides == (0,) else bound for bound in self.limits[1:])
-        return bool(lower.max() > -np.inf or upper.min() < np.inf)
 
     def coef_units(self, columns: Indices | slice) -> Vector:
         """What turns the solver's coefficients of some columns into the user's. It is 0 for an excluded one."""
@@ -142,6 +153,8 @@ class Problem:
 
     def variables(self, columns: Indices) -> Indices:
         """The variables of some columns, in every output."""
+        if self.n_outputs == 1:
+            return columns
         return (self.design.shape[1] * np.arange(self.n_outputs)[:, None] + columns).ravel()
 
     def split(self, variables: Indices) -> tuple[Indices, Indices]:
@@ -149,45 +162,44 @@ class Problem:
         if self.n_outputs == 1:
             return np.zeros(len(variables), np.int64), variables
         outputs, columns = np.divmod(variables, self.design.shape[1])
-        return np.where(variables < 0, -1 - variables, outputs), np.where(variables < 0, -1, columns)
+        intercepts = (variables < 0).nonzero()[0]
+        outputs[intercepts] = -1 - variables[intercepts]
+        columns[intercepts] = -1
+        return outputs, columns
 
-    def kkt_ratio(self, abs_gradient: Vector, variables: Indices, states: Matrix) -> Vector:
-        """`Penalty.kkt_ratio` for some penalised variables, at solutions where the penalty has these states.
-
-        If outputs are grouped, each variable gets the ratio of its feature's norm.
-        """
+    def kkt_ratio(self, sizes: Vector, screened: Indices, states: Matrix) -> Vector:
+        """`Penalty.kkt_ratio` for some of what is screened, at solutions where the penalty has these states."""
         penalties = self.linearized(states)
-        if self.n_outputs == 1:
-            return penalties[0].kkt_ratio(abs_gradient, variables)
-        outputs, columns = self.split(variables)
-        if self.grouped:
-            features, feature_of = np.unique(columns, return_inverse=True)
-            by_output = np.zeros((self.n_outputs, len(features)))
-            by_output[outputs, feature_of] = abs_gradient
-            return penalties[0].kkt_ratio(norms_over_outputs(by_output), features)[feature_of]
-        ratios = np.empty(len(variables))
-        for output, penalty in enumerate(penalties):
-            chosen = outputs == output
-            ratios[chosen] = penalty.kkt_ratio(abs_gradient[chosen], columns[chosen])
+        if len(penalties) == 1:
+            return penalties[0].kkt_ratio(sizes, screened)
+        terms, columns = self.split(screened)
+        if self.penalty.is_separable:
+            return penalties[0].kkt_ratio(sizes, columns)
+        ratios = np.empty(len(screened))
+        for term, penalty in enumerate(penalties):
+            chosen = terms == term
+            ratios[chosen] = penalty.kkt_ratio(sizes[chosen], columns[chosen])
         return ratios
 
-    def any_violator(self, abs_gradient: Vector, variables: Indices, states: Matrix, count: int) -> bool:
+    def any_violator(self, sizes: Vector, screened: Indices, states: Matrix, count: int) -> bool:
         """Whether any of the first `count` may have a `kkt_ratio` above 1. This can be quicker to rule out."""
-        if self.n_outputs > 1:
+        if self.n_penalty_terms > 1:
             return True
-        return bool((self.penalty.linearized(states).violators(abs_gradient, 1.0, variables) < count).any())
+        return bool((self.penalty.linearized(states).violators(sizes, 1.0, screened) < count).any())
 
     def linearized(self, states: Matrix) -> list[Penalty]:
         """The penalty that screens each term. Each row of `states` has every term's state in turn."""
+        if self.n_penalty_terms == 1:
+            return [self.penalty.linearized(states)]
         width = states.shape[1] // self.n_penalty_terms
         return [self.penalty.linearized(states[:, k * width : (k + 1) * width]) for k in range(self.n_penalty_terms)]
 
     def limits_of(self, columns: Indices) -> Limits:
         """The limits of some columns, and perhaps intercepts, in the solver's units."""
         real = columns >= 0
-        factor = np.where(real, self.limits.factor[columns], 0.0)
+        factor = np.where(real, self.limits.factor[columns], 0.0) if self.has_factors else real.astype(np.float64)
         if not self.bounded:
-            return Limits(factor, np.full(len(columns), -np.inf), np.full(len(columns), np.inf))
+            return Limits(factor, filled(len(columns), -np.inf), filled(len(columns), np.inf))
         units = np.where(real, self.coef_units(columns), 1.0)
         lower = np.where(real, self.limits.lower[columns] / units, -np.inf)
         return Limits(factor, lower, np.where(real, self.limits.upper[columns] / units, np.inf))
@@ -198,3 +210,8 @@ class Problem:
             highest = np.where(self.limits.upper[columns] > 0, highest, 0.0)
             lowest = np.where(self.limits.lower[columns] < 0, lowest, 0.0)
         return np.maximum(np.maximum(highest, -lowest), 0.0)
+
+    def gradient_sizes(self, gradient: Matrix, columns: Indices) -> Matrix:
+        """What the penalty compares with lambda, from exact gradients of some penalised columns along the last axis."""
+        sizes = self.inward(gradient, gradient, columns) if self.bounded else np.abs(gradient)
+        return sizes / self.limits.factor[columns] if self.has_factors else sizes

@@ -6,16 +6,17 @@ import math
 
 import numpy as np
 
-from bgpath._common.arrays import Flags, Indices, Vector
+from bgpath._common.arrays import Flags, Indices, Matrix, Vector
 from bgpath._solver.basis.basis import Basis
 from bgpath._solver.column_cache import ColumnCache
 from bgpath._solver.problem import Problem
-from bgpath._solver.subproblem.runner import BOUND, COEF, DIAGONAL, TABLE_ROWS, Runner
+from bgpath._solver.subproblem.runner import BOUND, COEF, DIAGONAL, TABLE_ROWS, Recorded, Runner
 from bgpath._solver.subproblem.state import SolutionBatch
 from bgpath._solver.subproblem.workspace import Workspace, build_workspace
-from bgpath.designs.columns import Columns
+from bgpath.designs.columns import Columns, products
 
 FEWEST_DROPPED = 64  # variables, besides an eighth of all: dropping fewer would not repay moving the others' columns
+_EVERYTHING = Recorded()
 
 
 class WorkingSet:
@@ -29,18 +30,22 @@ class WorkingSet:
         self.problem = problem
         n_variables = (problem.design.shape[1] + 1) * problem.n_outputs
         self.holds = np.zeros(n_variables, bool)  # by variable; the intercepts' entries come last
-        self.variables = np.empty(0, np.int64)
-        free = np.concatenate((problem.intercepts, problem.variables(problem.free)))
+        free = problem.intercepts
+        if len(problem.free):
+            free = np.concatenate((free, problem.variables(problem.free)))
+        self.variables = free
+        self.holds[free] = True
         self.n_free = len(free)
-        self._n_possible = self.n_free + problem.n_outputs * np.count_nonzero(problem.screening_scale)
+        self.n_possible = self.n_free + problem.n_outputs * int(np.count_nonzero(problem.screening_scale))
+        self.basis = Basis(problem, free)
         self._cache = ColumnCache(problem)
         self._table = np.empty((TABLE_ROWS, 0))
         self._runner = Runner(problem, self.n_free)
         self._control = self._runner.control
         self._workspace: Workspace | None = None
-        if len(free):
-            self._append(free)
-        self.basis = Basis(problem, free)
+        self._is_on_path = False
+        if len(problem.free):  # intercepts alone can wait for the next variables
+            self._make_room()
 
     def __len__(self) -> int:
         return len(self.variables)
@@ -48,32 +53,47 @@ class WorkingSet:
     @property
     def coef(self) -> Vector:
         """As the kernels have them, in `basis`."""
+        self._make_room()
         return self._table[COEF]
 
     @property
     def columns(self) -> Columns:
         """As the kernels have them, in `basis`."""
+        self._make_room()
         return self._cache.columns
+
+    @property
+    def n_stored_values(self) -> int:
+        """In the columns that have been gathered."""
+        return self._cache.columns.start.item(-1)
+
+    @property
+    def mean_of_y(self) -> float:
+        """As much of it as a recheck may leave in."""
+        return self._runner.lasting.mean_of_y
 
     @property
     def complete(self) -> bool:
         """Whether it holds every variable. It then keeps them all, and there is nothing to screen."""
-        return len(self) == self._n_possible
+        return len(self.variables) == self.n_possible
 
     # Which variables it holds
 
-    def _append(self, variables: Indices) -> None:
-        old = len(self)
+    def _make_room(self) -> None:
+        """Gather the columns of the newest variables, and give them their places in every array."""
+        old = self._table.shape[1]
+        size = len(self.variables)
+        if old == size:
+            return
         self._workspace = None
-        self._cache.add(variables)
-        table = np.zeros((TABLE_ROWS, old + len(variables)))
-        table[:, :old] = self._table
+        self._cache.add(self.variables[old:])
+        table = np.zeros((TABLE_ROWS, size))
+        if old:
+            table[:, :old] = self._table
         table[BOUND, old:] = np.inf
         table[DIAGONAL, old:] = -1
         self._table = table
-        self._runner.add_variables(len(variables))
-        self.variables = np.concatenate((self.variables, variables))
-        self.holds[variables] = True
+        self._runner.add_variables(size - old)
 
     def add(self, variables: Indices) -> None:
         """Take in those of `variables` that are not here yet, with coefficients of zero."""
@@ -82,16 +102,23 @@ class WorkingSet:
         if not len(variables):
             return
         if problem.grouped:
-            variables = np.unique(problem.split(variables)[1])  # the first variable of each feature
+            variables = np.unique(variables % problem.design.shape[1])  # the first variable of each feature
         if len(self) and problem.design.has_row_numbers:  # loops over short columns are twice as fast if lengths repeat
             lengths = problem.design.lengths(problem.split(variables)[1], problem.scaling.centre)
             variables = variables[lengths.argsort()]
         if problem.grouped:
             variables = problem.variables(variables).reshape(problem.n_outputs, -1).T.ravel()
-        self._append(variables)
+        self.variables = np.concatenate((self.variables, variables))
+        self.holds[variables] = True
+        self._make_room()
+
+    def add_all(self) -> None:
+        self.add(self.problem.variables(self.problem.penalised))
 
     def retain(self, wanted: Flags) -> None:
         """Let go of the variables that are neither wanted nor in use, if there are enough to be worth moving."""
+        if len(self) - np.count_nonzero(wanted) < FEWEST_DROPPED + len(self) // 8:
+            return
         wanted = wanted | (self.coef != 0) | (self._runner.place_in_factor >= 0)
         wanted[: self.n_free] = True
         if self.problem.grouped:
@@ -148,6 +175,7 @@ class WorkingSet:
 
     def _current_workspace(self) -> Workspace:
         """It lasts while the variables do, unless the problem has proved ill-conditioned and may need other methods."""
+        self._make_room()
         if self._workspace is None or self.ill_conditioned:
             self._workspace = build_workspace(
                 problem=self.problem,
@@ -164,15 +192,33 @@ class WorkingSet:
     def solve(self, lambdas: Vector, tolerances: Vector, loss_target: float = -math.inf) -> SolutionBatch:
         """Solve each lambda in turn over these variables alone, and stop once the loss is below `loss_target`."""
         workspace = self._current_workspace()
-        if not self._control.evaluate_only:
+        if len(self.basis.held_places) and not self._control.evaluate_only:
             self.coef[self.basis.held_places] = 0
-        batch = self._runner.run(workspace, self._table, lambdas, tolerances, loss_target)
+        batch = self._runner.run(workspace, self._table, lambdas, tolerances, loss_target, self._recorded())
         if self._control.found_small_pivot:  # this is reported before the first step
             self._control.found_small_pivot = False
             self.orthogonalise()
             return self.solve(lambdas, tolerances, loss_target)
         self.basis.leave(batch.coef, batch.eta)
         return batch
+
+    def _recorded(self) -> Recorded:
+        if not self._is_on_path:
+            return _EVERYTHING
+        problem = self.problem
+        is_checked = not self.complete
+        return Recorded(
+            gradient_bound=is_checked and not problem.penalty.is_separable,
+            duals=is_checked,
+            eta=problem.response.baseline is not None,
+        )
+
+    def by_feature(self, residual: Vector) -> Matrix:
+        """By output and column of X: the exact gradients of the penalised variables that are here. Others get 0."""
+        problem = self.problem
+        gradient = np.zeros(problem.n_outputs * problem.design.shape[1])
+        gradient[self.variables[self.n_free :]] = products(self.columns, residual[None])[0, self.n_free :]
+        return gradient.reshape(problem.n_outputs, -1)
 
     def measure(self, lam: float) -> SolutionBatch:
         """The loss, the penalty and the gap at this lambda, for the current coefficients."""
@@ -187,6 +233,10 @@ class WorkingSet:
         self._runner.interrupt()
 
     # The solver's options, and what it has found
+
+    def record_only_what_paths_need(self) -> None:
+        """From now on, a batch has no columns in the fields that neither its KKT check nor its results will read."""
+        self._is_on_path = True
 
     def pause_beyond(self, size: float) -> None:
         """End each batch at the first solution with more than this many penalised coefficients, or grouped features."""

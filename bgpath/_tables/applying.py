@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from bgpath import checks
+from bgpath._common.quick import all_true, any_true
 from bgpath._tables.indicators import indicators
 from bgpath._tables.labels import NO_LABEL, Array, LevelFinder
 from bgpath._tables.locating import ABSENT, locate
@@ -36,7 +37,7 @@ class NewRows:
         header = header_of(X)
         self._location = location = locate(schema, header, features)
         present = location.columns != ABSENT
-        if not present.all() and not header.open_ended:
+        if not all_true(present) and not header.open_ended:
             self._check_absent(header, np.flatnonzero(~present), absent)
         self._absent_are_zero = header.open_ended
         self._table, self._columns = _selected(header, location.columns)
@@ -61,7 +62,7 @@ class NewRows:
     def blocks(self) -> list[Array]:
         """Places in `features`, a few at a time: the numbers, and then each column of labels."""
         encoded, schema = self._location.encoded | (self._columns == ABSENT), self._schema
-        numbers = np.flatnonzero(encoded)
+        numbers = encoded.nonzero()[0]
         blocks = blocks_of(numbers, self.height)
         if len(numbers) < len(encoded):
             places = np.where(encoded, -1, schema.categorical_of[self._features])
@@ -74,7 +75,7 @@ class NewRows:
         present = columns != ABSENT
         if present[0] and not self._location.encoded[at[0]]:
             return self._indicators(at)
-        if present.all():
+        if all_true(present):
             return self._numbers(at)
         values = np.empty((self.height, len(at)))
         values[:, ~present] = 0 if self._absent_are_zero else self._described(self._schema.means, at[~present])
@@ -87,10 +88,11 @@ class NewRows:
             values = np.column_stack([self._parsed(j) for j in columns.tolist()])
         else:
             values = table.numbers(columns)
-        values = values if sp.issparse(values) else np.asarray(values)
-        if (swapped := self._location.swapped[at]).any():
+        is_sparse = sp.issparse(values)
+        values = values if is_sparse else np.asarray(values)
+        if any_true(swapped := self._location.swapped[at]):
             values[:, swapped] = 2 - values[:, swapped]
-        if np.isfinite(values.data if sp.issparse(values) else values).all():
+        if all_true(np.isfinite(values.data if is_sparse else values)):
             return values
         values, fills = dense(values), self._fills(at)
         for place in np.flatnonzero(~np.isfinite(values).all(axis=0)):

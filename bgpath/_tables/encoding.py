@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from bgpath import checks
+from bgpath._common.quick import constant, replaced
 from bgpath._tables import missing
 from bgpath._tables.indicators import check_labels, indicators
 from bgpath._tables.labels import Array
@@ -65,8 +66,8 @@ class Encoding:
         """For a design to keep. It may hold a converted copy of the matrix, and the original should then be let go."""
         if isinstance(self.matrix, Plink):
             return self
-        table = self.table if self.is_recoded else replace(self.table, matrix=np.broadcast_to(np.nan, self.shape))
-        return replace(self, table=table, matrix=None)
+        table = self.table if self.is_recoded else replaced(self.table, matrix=constant(np.nan, *self.shape))
+        return replaced(self, table=table, matrix=None)
 
     def as_given(self, design: Design) -> Table:
         """What another model should predict from: the columns with none of this table's own levels or fills."""
@@ -88,7 +89,7 @@ class Encoding:
             levels = np.array([len(each.levels) for each in schema.categoricals])
             unaveraged = np.flatnonzero(levels > missing.MOST_AVERAGED_LEVELS)
             fills = np.where(np.isin(schema.categorical_of[used], unaveraged), 0.0, means)
-        return replace(schema, used=used, means=means, fills=fills, other_alleles=alleles)
+        return replaced(schema, used=used, means=means, fills=fills, other_alleles=alleles)
 
 
 def encode(table: Table, rule: str) -> Encoding:
@@ -102,8 +103,8 @@ def encode(table: Table, rule: str) -> Encoding:
     # A stray cell among numbers, such as a row of units, explains the other columns' troubles too.
     for j in sorted(table.labels, key=lambda j: not any(level[-1:].isdigit() for level in table.labels[j].levels[:3])):
         check_labels(table, j)
-    if constant := [j for j, labels in table.labels.items() if len(labels.levels) < 2]:
-        table = table.select(np.delete(np.arange(table.width), constant))
+    if unvarying := [j for j, labels in table.labels.items() if len(labels.levels) < 2]:
+        table = table.select(np.delete(np.arange(table.width), unvarying))
     if not table.width:
         raise InputError(f"{table.source} has no columns left to use as features")
     schema = _schema(table, rule)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bgpath._common.quick import filled
 from bgpath._tables import variants
 from bgpath._tables.encoding import distinct_names
 from bgpath._tables.labels import Array
@@ -45,8 +46,8 @@ def _goes_by_name(schema: Schema, header: Header) -> bool:
 
 
 def locate(schema: Schema, header: Header, features: Array) -> Location:
-    is_number = schema.categorical_of[features] < 0 if schema.categoricals else np.ones(len(features), bool)
     unswapped = np.zeros(len(features), bool)
+    is_number = schema.categorical_of[features] < 0 if schema.categoricals else ~unswapped
     if not _goes_by_name(schema, header):
         return _by_position(schema, header, features, is_number)
     if isinstance(header, Table) and isinstance(header.matrix, Plink):
@@ -66,7 +67,7 @@ def _by_position(schema: Schema, header: Header, features: Array, is_number: Arr
     columns = schema.column_of[features] if schema.categoricals else features
     has_labels = not isinstance(header, Table) or bool(header.labels)
     if header.width == schema.n_features and not (has_labels and header.width == schema.n_columns):
-        columns, is_number = features, np.ones(len(features), bool)
+        columns, is_number = features, filled(len(features), True, bool)
     elif header.width == schema.file_width and schema.file_columns is not None:
         columns = schema.file_columns[columns]
     elif header.width != schema.n_columns:

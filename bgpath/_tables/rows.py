@@ -14,6 +14,8 @@ from bgpath.errors import InputError
 
 
 def _index_of(value: Any) -> Any:
+    if value is None or type(value) is np.ndarray:
+        return None
     value = frames.as_pandas_if_labelled(value)
     return value.index if frames.is_from(value, "pandas", "Series", "DataFrame") else None
 

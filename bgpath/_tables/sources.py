@@ -121,6 +121,8 @@ def _polars_labels(column: Any) -> Labels:
 
 def header_of(X: Any) -> Header:
     """A frame's columns are converted only once they are selected."""
+    if type(X) is np.ndarray:
+        return Table(matrix=checks.matrix(X))
     if isinstance(X, Header):
         return X
     if isinstance(X, Plink):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
+from bgpath._common import quick
 from bgpath.designs.changes import changed, disagree
 from bgpath.designs.columns import Columns, consecutive_columns, products
 from bgpath.designs.filled import FilledColumns
@@ -17,6 +18,8 @@ from bgpath.designs.fingerprint import Fingerprint
 from bgpath.designs.requests import Answers, GramRequest, MomentsRequest, ProductsRequest, Request, ScanRequest
 from bgpath.runtime.simd import aligned, padded
 from bgpath.runtime.threads import in_chunks
+
+_OF_EVERY_COLUMN = (MomentsRequest, GramRequest)
 
 
 class Moments(NamedTuple):
@@ -79,7 +82,7 @@ class Design(ABC):
         passes = 0.0
         for request in requests:
             results.append(request.put_to(self, threads))
-            if not isinstance(request, MomentsRequest | GramRequest):
+            if not isinstance(request, _OF_EVERY_COLUMN):
                 passes += len(request.which) / self.shape[1]
             elif results[-1] is not None:
                 passes += 1
@@ -94,7 +97,7 @@ class Design(ABC):
 
     def lengths(self, which: Indices, centre: Vector) -> Indices:
         """How many values `gather` writes for each column."""
-        return np.full(len(which), padded(self.shape[0]))
+        return quick.filled(len(which), padded(self.shape[0]), np.int64)
 
     def sketch_bytes(self) -> int:
         """The memory that its own summary of X takes."""
@@ -102,7 +105,7 @@ class Design(ABC):
 
     def root_lengths(self, centre: Vector) -> Vector:
         """For every column, at least the square root of its number of non-zeros once centred."""
-        return np.full(self.shape[1], math.sqrt(self.shape[0]))
+        return quick.filled(self.shape[1], math.sqrt(self.shape[0]))
 
     def centres(self, moments: Moments) -> Vector:
         """What to subtract from each column when an intercept can absorb it."""
@@ -116,16 +119,18 @@ class Design(ABC):
         """The exact product of each residual with each of some scaled columns."""
         out = np.empty((len(residuals), len(which)))
         height = padded(self.shape[0])
+        ends = np.zeros(len(which) + 1, np.int64)
+        np.add.accumulate(self.lengths(which, scaling.centre), out=ends[1:])
 
         def multiply(chunks: Any) -> None:
             for chunk in chunks:
-                start = np.concatenate(([0], self.lengths(which[chunk], scaling.centre).cumsum()))
-                columns = consecutive_columns(*self.buffers(int(start[-1])), start, height)
+                start = ends[chunk.start : chunk.stop + 1] - ends[chunk.start]
+                columns = consecutive_columns(*self.buffers(start.item(-1)), start, height)
                 self.gather(which[chunk], scaling, columns, 1)
                 out[:, chunk] = products(columns, residuals)
 
-        mean_length = self.lengths(which, scaling.centre).sum() // max(len(which), 1)
-        in_chunks(multiply, len(which), 4 + (1 << 16) // max(int(mean_length), 1), threads)
+        mean_length = ends.item(-1) // max(len(which), 1)
+        in_chunks(multiply, len(which), 4 + (1 << 16) // max(mean_length, 1), threads)
         self._check_still_finite(which, out)
         return out
 
@@ -135,8 +140,11 @@ class Design(ABC):
 
     def unusable_columns(self) -> Indices:
         """Those whose moments show a NaN, an infinity, or a spread too small to invert."""
+        mean, std = self.unweighted_moments
+        if 1e-300 <= quick.least(std) and quick.greatest(std) < math.inf and quick.all_true(np.isfinite(mean)):
+            return np.empty(0, np.int64)
         with np.errstate(invalid="ignore"):
-            spread = self.unweighted_moments.mean * 0 + self.unweighted_moments.std
+            spread = mean * 0 + std
             return np.flatnonzero(~(spread < math.inf) | ((spread < 1e-300) & (spread > 0)))
 
     def constant_where_observed(self, weights: Vector, moments: Moments) -> tuple[Indices, Vector]:
@@ -180,7 +188,7 @@ class Design(ABC):
     def _check_still_finite(self, which: Indices, results: Matrix) -> None:
         """Refuse X if a NaN or an infinity in it has spoilt `results`, which has a column for each of `which`."""
         finite = np.isfinite(results)
-        if finite.all():
+        if quick.all_true(finite):
             return
         suspect = which[finite.all(axis=0).argmin()]
         if self._non_finite_entry(suspect) is not None:  # otherwise the arithmetic overflowed

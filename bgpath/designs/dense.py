@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import filled, least
 from bgpath.designs import sketch
 from bgpath.designs.base import Moments, Scaling
 from bgpath.designs.changes import disagree, implied_moments
@@ -133,7 +134,7 @@ def survey(X: Array, columns: slice, weights: Vector, scratch: Matrix, codes: Co
     """The records of some adjacent columns: their moments and, if there is room for `codes`, the rest."""
     which = np.arange(columns.start, columns.stop)
     records, codes = np.empty((5, len(which))), np.empty((0, 0), np.int8) if codes is None else codes
-    if X.dtype == np.float64 and X.flags.f_contiguous and X.flags.aligned and weights.all():
+    if X.dtype == np.float64 and X.flags.f_contiguous and X.flags.aligned and least(weights) > 0:
         _survey(None, which, weights, X.T[columns], records, codes)
     else:
         _survey(*readable(X, which), weights, scratch, records, codes)
@@ -161,7 +162,7 @@ class DenseDesign(CodedDesign):
     def _first_pass(self, threads: int) -> Matrix:
         """Fill in the codes that are kept, and return every column's record."""
         n = self.shape[0]
-        return self._survey_all([np.full(n, 1 / n)], threads, sketching=True)[0]
+        return self._survey_all([filled(n, 1 / n)], threads, sketching=True)[0]
 
     def _room(self, chunk: slice) -> Codes:
         """Where the first pass writes a chunk's codes. Those that are not kept still show their rounding error."""
@@ -198,7 +199,7 @@ class DenseDesign(CodedDesign):
         return [self._checked_moments(records) for records in self._survey_all(weightings, threads)]
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
-        rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
+        rows = out.values[out.start.item(0) : out.start.item(-1)].reshape(len(which), out.height)
 
         def gather(chunks: Iterator[slice]) -> None:
             for chunk in chunks:

@@ -29,6 +29,7 @@ Codes = NDArray[np.int8]
 
 # Values in a block of columns, which should stay in the cache while every request uses it.
 _BLOCK_OF_CODES = 1 << 21
+_BLOCK_OF_SHARED_CODES = 1 << 19
 _BLOCK_OF_FLOATS = 1 << 18
 
 
@@ -72,9 +73,10 @@ class CodedDesign(Design):
     def answer(self, requests: Sequence[Request], threads: int) -> Answers:
         first = requests[0]
         if isinstance(first, ScanRequest):
-            if len(requests) == 1 and len(self._codes) == self.shape[1]:
-                return Answers([self._scan_kept_codes(first, threads)], 0.0)
-            return self._scan_together(cast("Sequence[ScanRequest]", requests), threads)
+            scans = cast("Sequence[ScanRequest]", requests)
+            if len(self._codes) == self.shape[1]:
+                return Answers(self._scan_kept_codes(scans, threads), 0.0)
+            return self._scan_together(scans, threads)
         if not self.on_disk or isinstance(first, GramRequest):
             return super().answer(requests, threads)
         if isinstance(first, MomentsRequest):
@@ -101,20 +103,26 @@ class CodedDesign(Design):
     def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
         return self.answer([ScanRequest(which, centre, residuals)], threads).results[0]
 
-    def _scan_kept_codes(self, request: ScanRequest, threads: int) -> Matrix:
-        """One request, where the sketch has every column. No block is used twice, so they can be few and long."""
-        which, centre, residuals = request
-        probe = self._probe(residuals)
-        out = np.empty((len(which), 5))
+    def _scan_kept_codes(self, requests: Sequence[ScanRequest], threads: int) -> list[Matrix]:
+        """Where the sketch has every column. A block is the same fraction of each request's columns."""
+        probes = [self._probe(request.residuals) for request in requests]
+        results = [np.empty((len(request.which), 5)) for request in requests]
+        longest = max(map(len, results))
+        if len(requests) == 1:  # no block is used twice, so they can be few and long
+            step = max(self._chunk(_BLOCK_OF_CODES), longest // (4 * threads) + 1)
+        else:
+            step = self._chunk(_BLOCK_OF_SHARED_CODES)
 
         def visit(chunks: Iterator[slice]) -> None:
-            scratch = sketch.scratch_for(probe)
+            scratch = sketch.scratch_for(max(probes, key=lambda probe: len(probe.codes)))
             for chunk in chunks:
-                block = which[chunk]
-                sketch.scan(self._codes, block, block, self._records, centre, probe, scratch, out[chunk])
+                for (which, centre, _), probe, out in zip(requests, probes, results, strict=True):
+                    own = slice(chunk.start * len(which) // longest, chunk.stop * len(which) // longest)
+                    block = which[own]
+                    sketch.scan(self._codes, block, block, self._records, centre, probe, scratch, out[own])
 
-        in_chunks(visit, len(which), max(self._chunk(_BLOCK_OF_CODES), len(which) // (4 * threads) + 1), threads)
-        return out
+        in_chunks(visit, longest, step, threads)
+        return results
 
     def _scan_together(self, requests: Sequence[ScanRequest], threads: int) -> Answers:
         d = self.shape[1]

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bgpath import checks
 from bgpath._api.fitting import ByFeature, fit, fit_path
 from bgpath._common import frames
+from bgpath._common.quick import all_true
 from bgpath._fitting.paths import last_model
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._results.solution import Solution
@@ -26,10 +27,22 @@ from bgpath.errors import InputError
 from bgpath.families.base import Family
 from bgpath.penalties.l1 import L1
 
+_LASSO = L1()
+_MOST_CHECKED_HERE = 1 << 20  # values. scikit-learn looks for NaN in more without a flag for each.
+
 
 def _has_names(X: Any) -> bool:
     """Whether X is of a kind that bgpath must see as it is: scikit-learn would make an array of it."""
     return frames.is_frame(X) or frames.is_from(X, "xarray", "DataArray") or isinstance(X, Design) or checks.is_lazy(X)
+
+
+def is_plain(array: Any, ndim: int) -> bool:
+    """Whether scikit-learn's checks of type and shape would pass an array as it is. They cost as much as a small fit."""
+    return type(array) is np.ndarray and array.ndim == ndim and array.dtype.kind in "biuf" and array.size > 0
+
+
+def as_column(y: Any) -> NDArray[Any]:
+    return y if is_plain(y, 1) else column_or_1d(y, warn=True)
 
 
 # Dataclasses write the constructors that scikit-learn inspects, so each parameter is listed once.
@@ -57,6 +70,12 @@ class LinearModel(BaseEstimator):
         if _has_names(X):
             return X
         return validate_data(self, X, accept_sparse=("csc", "csr"), **options)
+
+    def _is_as_in_training(self, X: Any) -> bool:
+        """Whether X is a small array that `validate_data` would pass for prediction with neither change nor warning."""
+        if not is_plain(X, 2) or X.size > _MOST_CHECKED_HERE or hasattr(self, "feature_names_in_"):
+            return False
+        return X.shape[1] == self.n_features_in_ and all_true(np.isfinite(X))
 
     def _note_columns(self, X: Any) -> None:
         """What `validate_data` records of an array."""
@@ -93,13 +112,16 @@ class LinearModel(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         check_same_rows(row_labels(X), y=y, **given)
         checks.choice("unseen", self.unseen, ("refuse", "missing"))
-        X = self._validate(X, ensure_all_finite=False, ensure_min_samples=2)  # the solver's one pass checks values
+        if is_plain(X, 2) and len(X) >= 2:
+            self._note_columns(X)
+        else:
+            X = self._validate(X, ensure_all_finite=False, ensure_min_samples=2)  # the solver's one pass checks values
         y, family = self._target(y, given["sample_weight"])
-        options = {each.name: getattr(self, each.name) for each in fields(LinearModel)} | given | {"family": family}
+        options = {name: getattr(self, name) for name in _SHARED_PARAMETERS} | given | {"family": family}
         penalty = options.pop("penalty")
         del options["unseen"]
         try:
-            self.solution_ = self._choose(X, y, L1() if penalty is None else penalty, options)
+            self.solution_ = self._choose(X, y, _LASSO if penalty is None else penalty, options)
         except InputError:
             if not _has_names(X) and self.missing == "refuse":
                 assert_all_finite(X, input_name="X", estimator_name=type(self).__name__)  # it advises on imputing
@@ -112,9 +134,14 @@ class LinearModel(BaseEstimator):
         return self
 
     def _predict(self, X: Any, offset: ArrayLike | None, scale: str) -> NDArray[Any]:
-        check_is_fitted(self, "solution_")
-        X = self._validate(X, reset=False, ensure_all_finite=self.missing == "refuse")
+        if not hasattr(self, "solution_"):
+            check_is_fitted(self, "solution_")
+        if not self._is_as_in_training(X):
+            X = self._validate(X, reset=False, ensure_all_finite=self.missing == "refuse")
         return self.solution_.predict(X, offset, scale, unseen=self.unseen)
+
+
+_SHARED_PARAMETERS = tuple(each.name for each in fields(LinearModel))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -9,15 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
 from bgpath import families
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._tables.table import is_missing
 from bgpath.errors import InputError
-from bgpath.estimators._base import LinearModel
+from bgpath.estimators._base import LinearModel, as_column, is_plain
 from bgpath.families.base import Family
+
+
+def _are_plain_classes(classes: NDArray[Any], n: int) -> bool:
+    """Whether they are a few small whole numbers, in which scikit-learn's slow check of labels would find no fault."""
+    return 2 * len(classes) < n and all(abs(label) < 2**31 and label % 1 == 0 for label in classes.tolist())
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,14 +30,17 @@ class Classifier(ClassifierMixin, LinearModel):
     family: str | Family | None = None
 
     def _target(self, y: Any, sample_weight: ArrayLike | None) -> tuple[Any, str | Family]:
-        y = column_or_1d(y, warn=True)
+        y = as_column(y)
         counted = row_weights(sample_weight, len(y)) > 0
         if not counted.all():  # whatever the other rows hold, no check may see it
             y = y[np.where(counted, np.arange(len(y)), counted.argmax())]
         known = y if self.missing == "refuse" else y[~is_missing(y)]
-        assert_all_finite(known, input_name="y")
-        check_classification_targets(known)
-        self.classes_ = np.unique(known)  # sorted even for a categorical, as scikit-learn's metrics assume
+        # Sorted even for a categorical, as scikit-learn's metrics assume.
+        classes = np.unique(known) if is_plain(known, 1) else None
+        if classes is None or not _are_plain_classes(classes, len(known)):
+            assert_all_finite(known, input_name="y")
+            check_classification_targets(known)
+        self.classes_ = np.unique(known) if classes is None else classes
         family = families.resolve(
             families.default_for_labels(len(self.classes_)) if self.family is None else self.family
         )

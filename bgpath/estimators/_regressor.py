@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import column_or_1d
 
 from bgpath import families
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._tables.table import is_missing
 from bgpath.errors import InputError
-from bgpath.estimators._base import LinearModel
+from bgpath.estimators._base import LinearModel, as_column
 from bgpath.families.base import Family
 
 
@@ -46,7 +45,7 @@ class Regressor(RegressorMixin, LinearModel):
         family = families.resolve(self.family)
         if family.reads_labels:
             raise InputError(f"for the {family.name} family, use PathClassifier or PathClassifierCV")
-        return column_or_1d(y, warn=True) if family.response_columns == 1 else y, family
+        return as_column(y) if family.response_columns == 1 else y, family
 
     def _fit(self, X: Any, y: Any, **given: Any) -> Self:
         super()._fit(X, y, **given)

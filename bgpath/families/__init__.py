@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -23,7 +24,13 @@ def resolve(family: str | Family) -> Family:
         return family
     if not isinstance(family, str) or family.lower() not in FAMILIES:
         raise InputError(f"family must be one of {', '.join(FAMILIES)}, not {family!r}")
-    return FAMILIES[family.lower()]()
+    return _with_defaults(FAMILIES[family.lower()])
+
+
+@cache
+def _with_defaults(kind: type[Family]) -> Family:
+    """One object serves every fit, as it cannot be changed."""
+    return kind()
 
 
 def default_for_labels(n_classes: int) -> str:

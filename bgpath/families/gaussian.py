@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath._common.arrays import Matrix, Vector
+from bgpath._common.quick import all_true, greatest
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Reals
 from bgpath.families.gap_bounds import quadratic_gap
 from bgpath.families.offsets import row_offsets
 from bgpath.interfaces.loss import LossKernels, Response, make_loss, pad_rows, row_margins
 from bgpath.runtime.jit import kernel, reduction
+from bgpath.runtime.simd import aligned
 
 TARGET, WEIGHT = range(2)  # rows of the loss's data
 LARGEST_Y = 1e300  # so that subtracting an offset or a mean cannot overflow
@@ -47,7 +49,7 @@ def least_squares(target: Vector, weights: Vector, shift: float = 0.0) -> Respon
     counted = weights > 0
     return Response(
         loss=loss,
-        offset=pad_rows(np.zeros(len(target))),
+        offset=aligned((1, loss.data.shape[1])),
         shift=np.array([shift]),
         margins=partial(row_margins, counted, counted),
         target=loss.data[TARGET, : len(target)],
@@ -55,7 +57,8 @@ def least_squares(target: Vector, weights: Vector, shift: float = 0.0) -> Respon
 
 
 def check_size(y: Reals, counted: NDArray[np.bool_]) -> None:
-    checks.require("y", y, (np.abs(y) < LARGEST_Y) | ~counted, "rescaled to below 1e300 in size")
+    if not greatest(np.abs(y)) < LARGEST_Y:
+        checks.require("y", y, (np.abs(y) < LARGEST_Y) | ~counted, "rescaled to below 1e300 in size")
 
 
 def centred(y: Vector, offset: Vector, weights: Vector, intercept: bool) -> tuple[Vector, float]:
@@ -64,16 +67,21 @@ def centred(y: Vector, offset: Vector, weights: Vector, intercept: bool) -> tupl
     The mean comes out here, so that one far above the spread costs the solver no digits.
     """
     counted = weights > 0
-    target = np.where(counted, y, 0.0) - offset
+    if not all_true(counted):
+        target = np.zeros(len(y))
+        target[counted], mean = centred(y[counted], offset[counted], weights[counted], intercept)
+        return target, mean
+    target = y - offset
     mean = 0.0
     if intercept:
-        anchor = target[weights.argmax()]
-        mean = float(anchor + (weights * np.where(counted, target - anchor, 0.0)).sum())
-    return np.where(counted, target - mean, 0.0), mean
+        anchor = target.item(weights.argmax())
+        mean = anchor + float(np.add.reduce(weights * (target - anchor)))
+        target -= mean
+    return target, mean
 
 
 def check_spread(target: Reals) -> None:
-    size = np.abs(target).max()
+    size = greatest(np.abs(target))
     if size and not 1 / SPREAD_LIMIT <= size <= SPREAD_LIMIT:
         raise InputError(f"y varies by about {size:.0e}, outside the range 1e-120 to 1e120; rescale it")
 
@@ -93,11 +101,11 @@ class Gaussian(Family):
 
     def standardized(self, response: Response) -> Response:
         """The unit is the root of the mean, over the outputs, of the weighted mean square of the target."""
-        target, weights = response.loss.data
-        spread = math.sqrt(np.einsum("i,i,i", weights, target, target) / len(response.shift))
+        data = response.loss.data
+        spread = math.sqrt(np.add.reduce(data[WEIGHT] * data[TARGET] * data[TARGET]) / len(response.shift))
         if spread == 0:
             return response
-        loss = response.loss._replace(data=pad_rows(target / spread, weights))
+        loss = response.loss._replace(data=pad_rows(data[TARGET] / spread, data[WEIGHT]))
         scaled_target = None if response.target is None else loss.data[TARGET, : len(response.target)]
         return response._replace(loss=loss, unit=spread, target=scaled_target)
 

@@ -79,7 +79,8 @@ def diagonal_hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> No
 
 def pad_rows(*rows: NDArray[Any]) -> Matrix:
     table = aligned((len(rows), padded(len(rows[0]))))
-    table[:, : len(rows[0])] = rows
+    for k, row in enumerate(rows):
+        table[k, : len(row)] = row
     return table
 
 

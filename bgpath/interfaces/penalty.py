@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from bgpath import checks
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._common.immutable import Immutable
+from bgpath._common.quick import greatest
 from bgpath._common.text import printable
 from bgpath._tables.schema import Schema
 from bgpath.interfaces.directions import Directions
@@ -71,7 +72,7 @@ class Penalty(Immutable):
 
     def lambda_max(self, sizes: Vector, which: Indices) -> float:
         """The least lambda at which zero is optimal, for these values of |gradient| / factor."""
-        return float(self.kkt_ratio(sizes, which).max(initial=0))
+        return greatest(self.kkt_ratio(sizes, which)) if len(sizes) else 0.0
 
     def grid_surrogate(self) -> Penalty:
         """The penalty whose lambda_max starts the default grid: this one, unless it has none."""

@@ -100,6 +100,9 @@ def in_chunks(task: Callable[[Iterator[slice]], object], length: int, chunk: int
 
     Which thread gets which slice varies from run to run, so a sum over slices needs `sum_over_chunks`.
     """
+    if 0 < length <= chunk:
+        task(iter((slice(0, length),)))
+        return
     chunks = _Chunks(length, chunk)
     chunks.run(lambda: task(chunks.unclaimed()), min(threads, chunks.count))
 

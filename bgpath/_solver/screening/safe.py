@@ -12,7 +12,7 @@ Four bounds are tried, each only on the columns that the one before has left uns
 
 So no column is ever left out wrongly. A "residual" here is a row of `SolutionBatch.duals`: the weighted residual,
 projected off the unpenalised columns and divided by its lambda. It holds the rows of one output after those of
-another. All outputs share each scan.
+another. All outputs share each scan. With grouped outputs, a feature's first variable stands for all of its own.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from bgpath._solver.screening.gradient_bounds import GradientBounds, carry_forwa
 from bgpath.designs.requests import ProductsRequest, ScanRequest
 from bgpath.designs.sketch import HIGHEST, LOWEST
 from bgpath.interfaces.penalty import EVERY, Penalty
+from bgpath.runtime.simd import aligned
 
 # The cost of scanning, in products of one value of X with one of a residual.
 _SECOND_SCAN = 1 << 21  # the fixed cost of one more scan
@@ -49,8 +50,8 @@ class Screen:
         # By output and column: at least |gradient| / (lambda * factor), for the residuals last checked.
         self.bounds = np.empty((problem.n_outputs, d))
 
-        norm = np.abs(design.unweighted_moments.mean - problem.scaling.centre)
-        norm += design.unweighted_moments.std
+        mean, std = design.unweighted_moments
+        norm = std.copy() if problem.scaling.centre is mean else np.abs(mean - problem.scaling.centre) + std
         norm *= problem.screening_scale
         norm *= math.sqrt(n)
         root_length = design.root_lengths(problem.scaling.centre)
@@ -77,16 +78,20 @@ class Screen:
         n_outputs = len(self._outputs)
         if n_outputs == 1:
             return [np.ascontiguousarray(residuals)]
-        return [np.ascontiguousarray(part) for part in np.split(residuals, n_outputs, axis=1)]
+        by_output = aligned((n_outputs, len(residuals), residuals.shape[1] // n_outputs), zero=False)
+        by_output[:] = residuals.reshape(len(residuals), n_outputs, -1).swapaxes(0, 1)
+        return list(by_output)
 
     def _as_variables(self, by_term: Sequence[Indices]) -> Indices:
         """From some columns for each term of the penalty to their variables, in ascending order."""
-        if self.problem.grouped:
-            return self.problem.variables(by_term[0])
         if len(by_term) == 1:
             return by_term[0]
         d = self.bounds.shape[1]
-        return np.concatenate([output * d + columns for output, columns in enumerate(by_term)])
+        return np.concatenate([term * d + columns for term, columns in enumerate(by_term)])
+
+    def sizes(self, term: int) -> Vector:
+        """By column: `bounds` as one term of the penalty sees them."""
+        return norms_over_outputs(self.bounds[self.problem.outputs_of(term)])
 
     def _scan(self, by_term: Sequence[Indices], by_output: Sequence[Matrix], anchors: Indices | None = None) -> None:
         """Tighten the bounds of some columns for each term of the penalty, in one pass over X.
@@ -118,10 +123,10 @@ class Screen:
         d = self.bounds.shape[1]
         found = []
         for term, penalty in enumerate(penalties):
-            bounds = self.bounds[self.problem.outputs_of(term)]
             if among is None or 4 * len(among[term]) > d:  # it is quicker to test all than to pick out so many
-                found.append(penalty.violators(norms_over_outputs(bounds), 1.0))
+                found.append(penalty.violators(self.sizes(term), 1.0))
             else:
+                bounds = self.bounds[self.problem.outputs_of(term)]
                 columns = among[term]
                 found.append(columns[penalty.violators(norms_over_outputs(bounds.take(columns, axis=1)), 1.0, columns)])
         return found
@@ -168,7 +173,7 @@ class Screen:
         """The exact products of some variables, in ascending order, with a row for each residual."""
         problem = self.problem
         d = self.bounds.shape[1]
-        edges = variables.searchsorted(d * np.arange(problem.n_outputs + 1))
+        edges = variables.searchsorted(np.arange(0, d * problem.n_outputs + 1, d)).tolist()
         requests = [
             ProductsRequest(variables[edges[output] : edges[output + 1]] - output * d, problem.scaling, own_residuals)
             for output, own_residuals in enumerate(self._by_output(residuals))
@@ -176,14 +181,26 @@ class Screen:
         ]
         if not requests:
             return np.empty((len(residuals), 0))
-        return np.concatenate(problem.design.answer(requests, problem.threads).results, axis=1)
+        results = problem.design.answer(requests, problem.threads).results
+        return results[0] if len(results) == 1 else np.concatenate(results, axis=1)
+
+    def by_feature(self, columns: Indices, residuals: Matrix) -> Matrix:
+        """`gradient` for all the variables of some columns, of shape (residuals, outputs, columns)."""
+        problem = self.problem
+        if problem.design.scans_exactly or not len(columns):  # it has kept each output's products with its own rows
+            gradient = self.gradient(problem.variables(columns), residuals)
+        else:  # each column is read once
+            stacked = np.ascontiguousarray(residuals).reshape(len(residuals) * problem.n_outputs, -1)
+            request = ProductsRequest(columns, problem.scaling, stacked)
+            (gradient,) = problem.design.answer([request], problem.threads).results
+        return gradient.reshape(len(residuals), problem.n_outputs, len(columns))
 
     def exact(self, variables: Indices, residuals: Matrix) -> Matrix:
-        """What `bounds` bounds, for some variables in ascending order, with a row for each residual."""
+        """What `sizes` bounds, for some variables in ascending order, with a row for each residual."""
         problem = self.problem
-        gradient = self.gradient(variables, residuals)
-        columns = problem.split(variables)[1]
-        return problem.inward(gradient, gradient, columns) / problem.limits.factor[columns]
+        if problem.grouped:
+            return norms_over_outputs(problem.gradient_sizes(self.by_feature(variables, residuals), variables))
+        return problem.gradient_sizes(self.gradient(variables, residuals), problem.split(variables)[1])
 
     def forecast(
         self, last_weight: float, previous_weight: float, cutoff: float, states: Matrix
@@ -205,6 +222,4 @@ class Screen:
             columns = penalty.violators(abs_gradient, cutoff)
             by_term.append(columns)
             kkt_ratios.append(penalty.kkt_ratio(abs_gradient[columns], columns))
-        if problem.grouped:
-            kkt_ratios = [kkt_ratios[0]] * problem.n_outputs  # each output gets its feature's ratio
         return self._as_variables(by_term), kkt_ratios[0] if len(kkt_ratios) == 1 else np.concatenate(kkt_ratios)

@@ -19,6 +19,8 @@ import math
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import all_true, least
+from bgpath._solver.screening.cost_model import ALWAYS_AFFORDABLE, worth_holding_all
 from bgpath._solver.screening.safe import Screen
 from bgpath._solver.subproblem.state import SolutionBatch
 from bgpath._solver.working_set import WorkingSet
@@ -27,6 +29,7 @@ from bgpath._solver.working_set import WorkingSet
 LONGEST_BATCH = 64  # where residuals are so short that a scan's fixed costs dominate
 _SHORT_RESIDUAL = 256
 _LONGEST_USUAL_BATCH = 40
+_LONGEST_UNSCREENED_BATCH = 128  # for a small working set that holds every variable
 _FIRST_BATCH = 24  # shorter, as its forecast has no slope to go on
 _MOST_RESIDUAL_VALUES = 1 << 22  # in a batch's residuals, which then take 32 MB
 
@@ -39,12 +42,22 @@ _SHORT_COLUMN_MARGIN = 0.15
 _SHORT_COLUMN_SPARE = 1000
 _SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be able to grow
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
+_COLUMNS_PER_GROUPED = 64
 
 _MOST_MARGIN = 0.5
 _FIRST_ERROR_RATE = 0.3  # a forecast's worst shortfall in the KKT ratio, for each unit of log lambda
 _SAFETY = 1.15  # on that rate
 _LEAST_SPAN = 0.01
 _SHORTENING = 0.35  # the number of candidates grows about as the batch's length to the power 1 / this
+
+
+def longest_batch(working: WorkingSet) -> int:
+    """The most lambdas to solve in one call."""
+    if working.complete and 8 * working.n_stored_values <= ALWAYS_AFFORDABLE:
+        longest = _LONGEST_UNSCREENED_BATCH
+    else:
+        longest = LONGEST_BATCH if working.problem.response.offset.size <= _SHORT_RESIDUAL else _LONGEST_USUAL_BATCH
+    return min(max(_MOST_RESIDUAL_VALUES // working.problem.response.offset.size, 2), longest)
 
 
 class BatchPlanner:
@@ -59,15 +72,14 @@ class BatchPlanner:
         self._screen = screen
         self._working = working
 
-        longest = LONGEST_BATCH if len(residual) <= _SHORT_RESIDUAL else _LONGEST_USUAL_BATCH
-        self._longest = min(max(_MOST_RESIDUAL_VALUES // len(residual), 2), longest)
+        self._longest = longest_batch(working)
         self._length = min(_FIRST_BATCH, self._longest)
         generous = problem.design.shape[0] <= _SHORT_COLUMN and not problem.penalty.ties_magnitudes
         self._least_margin = _SHORT_COLUMN_MARGIN if generous else _MARGIN
         self._least_spare = _SHORT_COLUMN_SPARE if generous else _SPARE
         self._error_rate = _FIRST_ERROR_RATE
 
-        # The latest forecast. A span of 0 means that the latest batch needed none.
+        # The latest forecast. A span of 0 means that there has been none.
         self._span = 0.0
         self._cutoff = 0.0
         self._candidates = np.empty(0, np.int64)
@@ -83,13 +95,13 @@ class BatchPlanner:
         self._previous_checked = 0.0
 
     def _budget(self) -> int:
-        """How many variables the working set can hold before they cost more than the scans that they save."""
+        """How many variables, or grouped features, are worth holding for the scans that they save."""
         problem = self._problem
         design = problem.design
-        n_active = int(np.count_nonzero(self._working.coef))
-        spare = max(n_active // 2, self._screen.bounds.size // _COLUMNS_PER_SPARE, self._least_spare)
-        variables_per_column = problem.n_outputs if problem.grouped else 1
-        room = design.working_memory / (8 * design.shape[0]) * variables_per_column - n_active
+        n_active = int(np.count_nonzero(self._working.coef)) // problem.outputs_per_term
+        by_scans = design.shape[1] * problem.n_penalty_terms // (_COLUMNS_PER_GROUPED if problem.grouped else _COLUMNS_PER_SPARE)
+        spare = max(n_active // 2, by_scans, self._least_spare // problem.outputs_per_term)
+        room = design.working_memory / (8 * design.shape[0]) - n_active
         return n_active + max(int(min(design.scan_cost * spare, room)), _SPARE_WITHOUT_MEMORY)
 
     def _forecast(self, lam: float) -> None:
@@ -107,10 +119,6 @@ class BatchPlanner:
     def plan(self, lambdas: Vector) -> int:
         """Fill the working set for the next batch, and return how many of `lambdas` the batch should take."""
         working = self._working
-        if working.complete:
-            self._span = 0.0
-            return min(self._longest, len(lambdas))
-
         budget = self._budget()
         length = min(self._length, len(lambdas))
         self._forecast(lambdas[length - 1])
@@ -127,6 +135,9 @@ class BatchPlanner:
         wanted[candidates] = True
         working.retain(wanted[working.variables])
         working.add(candidates)
+        if worth_holding_all(working):
+            working.add_all()
+            return min(longest_batch(working), len(lambdas))
         return length
 
     def residuals(self, batch: SolutionBatch) -> Matrix:
@@ -143,21 +154,24 @@ class BatchPlanner:
             self._penalty_state = batch.state[n_verified - 1 : n_verified]
         if self._span:
             n_free = self._working.n_free
-            active = self._working.variables[n_free:][batch.coef[-1, n_free:] != 0]
-            rate = self._shortfall(np.concatenate((active, violators))) / self._span
+            places = batch.coef[-1, n_free:].nonzero()[0]
+            if self._problem.grouped:
+                places -= places % self._problem.n_outputs
+            active = self._working.variables[n_free:][places]
+            rate = self._shortfall(np.concatenate((active, violators)) if len(violators) else active) / self._span
             self._error_rate = max(rate, (rate + 2 * self._error_rate) / 3)  # it rises at once, and falls slowly
 
     def _shortfall(self, needed: Indices) -> float:
         """How far below 1 the forecast put the KKT ratio of any variable that turned out to be needed."""
         places = self._candidates.searchsorted(needed)
-        if len(self._candidates) and (self._candidates.take(places, mode="clip") == needed).all():
-            return 1 - float(self._kkt_ratio[places].min(initial=1))
+        if len(self._candidates) and all_true(self._candidates.take(places, mode="clip") == needed):
+            return max(1 - least(self._kkt_ratio[places]), 0.0) if len(needed) else 0.0
         return _SAFETY * (1 - self._cutoff)  # all that is known is that some ratio was below the cutoff
 
 
 def strongest(variables: Indices, kkt_ratio: Vector, count: int) -> Indices:
     """The `count` variables of highest KKT ratio, or all those whose ratio is infinite, in ascending order."""
-    count = max(count, int(np.count_nonzero(kkt_ratio == math.inf)))
     if len(variables) <= count:
         return variables
+    count = max(count, int(np.count_nonzero(kkt_ratio == math.inf)))
     return np.sort(variables[np.argpartition(kkt_ratio, -count)[-count:]])

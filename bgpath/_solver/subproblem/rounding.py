@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Vector
+from bgpath._common.quick import greatest
 from bgpath._solver.linalg.cholesky import Factor, add_solution
 from bgpath._solver.linalg.parallel_ops import dots
 from bgpath._solver.problem import Problem
@@ -47,7 +48,7 @@ _UNCENTRED = 1e12
 _NEGLIGIBLE = 0.01  # of a gap: an allowance that is not worth reading the columns to sharpen
 _SHARED = 0.5  # of the other columns' errors in eta, which have random signs: the fraction that lines up with a column
 # About one recheck in a thousand exceeds the allowance, by a little. So this multiple of it is claimed, up to tol.
-_SAFETY = 3.0
+SAFETY = 3.0
 # Two divisors, set by trial against rechecks: for the growth of partial sums with n, and for many equal terms.
 _SORTED_SUM = 3.5
 _EQUAL_TERMS = 32
@@ -75,7 +76,7 @@ def uncentred_y(problem: Problem) -> float:
     response = problem.response
     if response.target is None or not response.shift[0]:
         return 0.0
-    spread = float(np.abs(response.target).max())  # or a little more
+    spread = greatest(np.abs(response.target))  # or a little more
     return float(uncentred(response.shift[0] / response.unit, spread, problem.tol))
 
 
@@ -288,8 +289,8 @@ def add_allowance(
     allowance = math.inf if math.isnan(allowance) else max(allowance, 0.0)
 
     if measured.gap + allowance <= tol:
-        return min(measured.gap + _SAFETY * allowance, tol)
+        return min(measured.gap + SAFETY * allowance, tol)
     if allowance > tol / 2 and rest + loss_share(sub, point, scale, measured.loss, measured.decrement, True) <= tol:
         return tol
     within_reach = allowance < tol  # if so, the caller goes on until the rest of the gap leaves it room
-    return measured.gap + allowance * (1.0 if within_reach else _SAFETY)
+    return measured.gap + allowance * (1.0 if within_reach else SAFETY)

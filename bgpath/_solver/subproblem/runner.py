@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import filled
 from bgpath._solver.linalg import cholesky
 from bgpath._solver.linalg.parallel_ops import single_thread_team
 from bgpath._solver.problem import Problem
@@ -22,8 +24,17 @@ from bgpath.runtime.thread_team import run_part, with_workers
 COEF, LAST, PREVIOUS, GRADIENT, BOUND, DIAGONAL = range(TABLE_ROWS := 6)
 
 QUICK_ROUNDS = 300  # that a small problem may take on the caller's thread, where it cannot hear Ctrl-C
+QUICK_ROUNDS_PER_LAMBDA = 4  # and as many more
 FIRST_CAPACITY = 112  # of the Cholesky factor: enough for most small problems, and quick to allocate
 GENEROUS_CAPACITY = 1500  # up to this the factor triples when it grows, and beyond it grows by 40%
+
+
+class Recorded(NamedTuple):
+    """Which of a batch's large fields to fill in. The others have no columns."""
+
+    gradient_bound: bool = True
+    duals: bool = True
+    eta: bool = True
 
 
 class Runner:
@@ -33,15 +44,18 @@ class Runner:
         response = problem.response
         self.control = Control()
         by_row = aligned((6 + response.curvature_rows, response.offset.size))
-        self._eta, self._residual, self._dual, self._dual_when_bounded, rows, image = by_row[:6]
+        self._eta = by_row[0]
+        self._residual = by_row[1]
+        self._dual = by_row[2]
+        self._dual_when_bounded = by_row[3]
         self.curvature = by_row[6:]
         forward = address(run_part, cholesky.forward_task)
         self.lasting = Lasting(
             team=single_thread_team(forward=forward),
-            penalty_state=np.tile(problem.penalty.initial_state(), (problem.n_penalty_terms, 1)),
+            penalty_state=problem.penalty.initial_state()[None].repeat(problem.n_penalty_terms, axis=0),
             mean_of_y=uncentred_y(problem),
-            rows=rows,
-            image=image,
+            rows=by_row[4],
+            image=by_row[5],
         )
         self._n_free = n_free
         self._factor = cholesky.allocate(min(*problem.design.shape, FIRST_CAPACITY), 0, self.curvature)
@@ -57,7 +71,10 @@ class Runner:
         return self._factor.position
 
     def add_variables(self, count: int) -> None:
-        self._factor = self._factor._replace(position=np.concatenate((self._factor.position, np.full(count, -1))))
+        old = self._factor.position
+        position = filled(len(old) + count, -1, np.int64)
+        position[: len(old)] = old
+        self._factor = self._factor._replace(position=position)
 
     def keep_variables(self, kept: Indices) -> None:
         """Renumber the variables. All those in the factor must be kept."""
@@ -91,32 +108,37 @@ class Runner:
             control=self.control,
         )
 
-    def _empty_batch(self, lambdas: Vector, tolerances: Vector) -> SolutionBatch:
+    def _empty_batch(self, lambdas: Vector, tolerances: Vector, recorded: Recorded) -> SolutionBatch:
         count = len(lambdas)
-        coef, bound = np.empty((2, count, len(self._factor.position)))
-        duals, eta = aligned((2, count, len(self._eta)), zero=False)
-        loss, gap, penalty = np.empty((3, count))
+        n_variables = len(self._factor.position)
+        n_rows = len(self._eta)
         return SolutionBatch(
             lambdas=lambdas,
             tolerances=tolerances,
-            coef=coef,
-            gradient_bound=bound,
-            duals=duals,
-            loss=loss,
-            gap=gap,
-            penalty=penalty,
+            coef=np.empty((count, n_variables)),
+            gradient_bound=np.empty((count, n_variables if recorded.gradient_bound else 0)),
+            duals=aligned((count, n_rows), zero=False) if recorded.duals else np.empty((count, 0)),
+            loss=np.empty(count),
+            gap=np.empty(count),
+            penalty=np.empty(count),
             state=np.empty((count, self.lasting.penalty_state.size)),
-            eta=eta,
+            eta=np.empty((count, n_rows if recorded.eta else 0)),
         )
 
     def run(
-        self, workspace: Workspace, table: Matrix, lambdas: Vector, tolerances: Vector, loss_target: float
+        self,
+        workspace: Workspace,
+        table: Matrix,
+        lambdas: Vector,
+        tolerances: Vector,
+        loss_target: float,
+        recorded: Recorded,
     ) -> SolutionBatch:
         """`solve_batch`, from the point in `table`. The result is void if `control.found_small_pivot` is then set."""
         control = self.control
         sub, step, manifold, is_quick = workspace
         point = self._point(table)
-        batch = self._empty_batch(lambdas, tolerances)
+        batch = self._empty_batch(lambdas, tolerances, recorded)
         n_solved = 0
 
         def advance() -> int:
@@ -124,7 +146,8 @@ class Runner:
                 sub, point, step, manifold, self._factor, self._free_factor, batch, n_solved, loss_target
             )
 
-        control.round_limit = control.n_rounds + QUICK_ROUNDS if is_quick else math.inf
+        quick_rounds = QUICK_ROUNDS + QUICK_ROUNDS_PER_LAMBDA * len(lambdas)
+        control.round_limit = control.n_rounds + quick_rounds if is_quick else math.inf
         while True:
             if control.round_limit < math.inf:
                 n_solved = advance()

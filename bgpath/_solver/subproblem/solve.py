@@ -212,9 +212,9 @@ def _count_nonzero(values: Vector) -> int:
 def _record(sub: Subproblem, point: Point, batch: SolutionBatch, k: int) -> None:
     """Store the current point as solution k, and remember it for the next warm start."""
     copy(point.coef, batch.coef[k])
-    copy(point.gradient_bound, batch.gradient_bound[k])
-    copy(point.dual_when_bounded, batch.duals[k])
-    copy(point.eta, batch.eta[k])
+    copy(point.gradient_bound[: batch.gradient_bound.shape[1]], batch.gradient_bound[k])  # these three may be unwanted
+    copy(point.dual_when_bounded[: batch.duals.shape[1]], batch.duals[k])
+    copy(point.eta[: batch.eta.shape[1]], batch.eta[k])
     state = sub.penalty.state
     for row in range(len(state)):
         copy(state[row], batch.state[k, row * state.shape[1] :])

@@ -117,8 +117,7 @@ def build_workspace(
 
     duplicate_of = np.arange(size)
     if problem.penalty.one_copy_suffices and not is_grouped:
-        # Of a set of equal columns, keep one that is in use, or else the lowest variable.
-        cache.find_copies(n_free, penalty.threshold, np.where(coef != 0, -1, variables), duplicate_of)
+        cache.find_copies(n_free, penalty.threshold, coef, variables, duplicate_of)
 
     columns = cache.columns
     is_sparse = problem.design.has_row_numbers
