@@ -4,6 +4,7 @@ import pytest
 import scipy.sparse as sp
 
 from tests.support.catalogue import regression
+from tests.support.routes import always_screening
 
 # The same examples on every run, and no deadline, as the first one may compile.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -18,6 +19,12 @@ def wide():
 @pytest.fixture
 def narrow():
     return regression(60, 12)
+
+
+@pytest.fixture
+def screened():
+    with always_screening():
+        yield
 
 
 @pytest.fixture(params=[np.asarray, sp.csc_array], ids=["dense", "sparse"])

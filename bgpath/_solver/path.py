@@ -32,6 +32,7 @@ LEAST_STEP_RATIO = 0.7
 _ROWS_PER_VARIABLE = 10
 _LEAST_RATIO_WITH_FEW_VARIABLES = 0.01
 HIDDEN_TOL = 1e-4  # of the baseline loss: they are only warm starts
+_SHORT_REMAINDER = 3  # lambdas of a failed batch: so few begin the next one, and are not checked by themselves
 
 
 class PathSegment(NamedTuple):
@@ -142,6 +143,8 @@ class PathState:
         if len(verdict.violators):
             self._working.add(verdict.violators)
             self._working.restart_from(batch.coef[verdict.n_verified])
+            if verdict.n_verified and self._batch_end - self._n_verified <= _SHORT_REMAINDER:
+                self._batch_end = self._n_verified
 
 
 def trace(

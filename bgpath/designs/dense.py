@@ -26,6 +26,7 @@ from bgpath.runtime.threads import in_chunks
 
 Array = NDArray[Any]
 _SMALL = 32 << 20  # bytes of sketch that are never worth saving
+_GATHERED_BY_ONE_THREAD = 1 << 18  # values: fewer take less time than it does to wake another thread
 
 
 @routine
@@ -206,7 +207,7 @@ class DenseDesign(CodedDesign):
                 part = which[chunk]
                 _gather(*readable(self._X, part), scaling.centre[part], scaling.inv_scale[part], rows[chunk])
 
-        in_chunks(gather, len(which), self._chunk(1 << 17), threads)
+        in_chunks(gather, len(which), self._chunk(_GATHERED_BY_ONE_THREAD), threads)
 
     def take(self, which: Indices) -> Array:
         return self._X[:, which]

@@ -2,12 +2,15 @@
 
 import re
 import warnings
+import zlib
+from contextlib import nullcontext
 
 import numpy as np
 
 import bgpath as bg
 from tests.campaign.cases import STORES
 from tests.support.oracles import Oracle
+from tests.support.routes import always_screening
 
 ROUNDING = 2e-9  # of the oracle's own arithmetic, on the worst scaled of these problems
 PROVED = "proved"
@@ -71,7 +74,9 @@ def _judge_path(case, path):
 
 def _verdict(case, caught):
     try:
-        path = bg.fit_path(STORES[case.store](case.X), case.y, case.penalty, **case.options, **case.settings)
+        # Left alone, few small problems would be screened at all.
+        with always_screening() if case.X.size <= _SMALL and zlib.crc32(case.label.encode()) % 2 else nullcontext():
+            path = bg.fit_path(STORES[case.store](case.X), case.y, case.penalty, **case.options, **case.settings)
     except bg.InputError as error:
         return _judge_refusal(case, error)
     held = [j for warning in caught for j in warning.message.columns]

@@ -30,13 +30,11 @@ def test_grouped_outputs_are_screened_by_their_norm(lower):
     violators = np.flatnonzero((norms > 1).any(axis=0))
     assert np.abs(gradient[:, :, violators]).max(axis=(0, 1)).min() < 1  # some violate only through their norm
 
-    unscreened = screen.unscreened(residuals[1:], np.empty((2, 0)))
-    features = np.unique(unscreened % D)
+    features = screen.unscreened(residuals[1:], np.empty((2, 0)))
     assert set(violators) <= set(features)
     assert len(features) < D / 2
-    np.testing.assert_array_equal(unscreened, problem.variables(features))
-    ratio = problem.kkt_ratio(screen.exact(unscreened, residuals[2:])[0], unscreened, np.empty((1, 0)))
-    np.testing.assert_allclose(ratio, np.tile(norms[1, features], K), atol=1e-12)
+    ratio = problem.kkt_ratio(screen.exact(features, residuals[2:])[0], features, np.empty((1, 0)))
+    np.testing.assert_allclose(ratio, norms[1, features], atol=1e-12)
 
 
 def test_grouped_variables_enter_and_leave_together():

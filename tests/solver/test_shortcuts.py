@@ -16,6 +16,7 @@ TIGHT = {"n_lambdas": 25, "tol": 1e-11}
 
 @pytest.mark.parametrize("options", ["plain", "everything"])
 @pytest.mark.parametrize("name", ["L1", "WeightedL1", "Logistic"])
+@pytest.mark.usefixtures("screened")
 def test_screening_never_changes_the_answer(store, name, options, monkeypatch):
     X, y = regression(50, 3000, shared=0.6, density=0.7)
     penalty, options = example_penalty(name, 3000), example_options(options, 50, 3000) | TIGHT
@@ -38,6 +39,7 @@ def test_screening_never_changes_the_answer(store, name, options, monkeypatch):
 
 @pytest.mark.parametrize("lower", [None, 0])
 @pytest.mark.parametrize("density", [0.7, 0.05])
+@pytest.mark.usefixtures("screened")
 def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, density, lower, monkeypatch):
     X, y = regression(50, 3000, shared=0.6, density=density)
     monkeypatch.setattr(
@@ -55,6 +57,7 @@ def test_the_screens_bounds_hold_for_columns_that_it_does_not_read(store, densit
     assert max(excess) < 1e-12
 
 
+@pytest.mark.usefixtures("screened")
 def test_a_useless_forecast_costs_only_time(store, monkeypatch):
     X, y = regression(50, 3000, shared=0.6)
     expected = bg.fit_path(store(X), y, **TIGHT)

@@ -42,7 +42,9 @@ _SHORT_COLUMN_MARGIN = 0.15
 _SHORT_COLUMN_SPARE = 1000
 _SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be able to grow
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
-_COLUMNS_PER_GROUPED = 64
+# That holds for a batch of this many lambdas or more. A shorter one pays for its variables fewer times, so may have more.
+_AMPLE_BATCH = 6
+_TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join it, to save a batch of their own
 
 _MOST_MARGIN = 0.5
 _FIRST_ERROR_RATE = 0.3  # a forecast's worst shortfall in the KKT ratio, for each unit of log lambda
@@ -84,6 +86,7 @@ class BatchPlanner:
         self._cutoff = 0.0
         self._candidates = np.empty(0, np.int64)
         self._kkt_ratio = np.empty(0)
+        self._violators = self._candidates  # of the latest check
 
         # The latest verified solution. Its residual is divided by its lambda.
         self._lambda = top_lambda
@@ -94,15 +97,14 @@ class BatchPlanner:
         self._last_checked = unit
         self._previous_checked = 0.0
 
-    def _budget(self) -> int:
-        """How many variables, or grouped features, are worth holding for the scans that they save."""
+    def _budget(self, n_active: int, length: int) -> int:
+        """How many variables, or grouped features, are worth holding for a batch, for the scans that they save."""
         problem = self._problem
         design = problem.design
-        n_active = int(np.count_nonzero(self._working.coef)) // problem.outputs_per_term
-        by_scans = design.shape[1] * problem.n_penalty_terms // (_COLUMNS_PER_GROUPED if problem.grouped else _COLUMNS_PER_SPARE)
-        spare = max(n_active // 2, by_scans, self._least_spare // problem.outputs_per_term)
+        by_scans = design.shape[1] * problem.n_penalty_terms // _COLUMNS_PER_SPARE
+        spare = max(by_scans, self._least_spare // problem.outputs_per_term) * max(_AMPLE_BATCH / length, 1)
         room = design.working_memory / (8 * design.shape[0]) - n_active
-        return n_active + max(int(min(design.scan_cost * spare, room)), _SPARE_WITHOUT_MEMORY)
+        return n_active + max(int(min(design.scan_cost * max(spare, n_active // 2), room)), _SPARE_WITHOUT_MEMORY)
 
     def _forecast(self, lam: float) -> None:
         """List the candidates for a batch that ends at `lam`."""
@@ -119,13 +121,17 @@ class BatchPlanner:
     def plan(self, lambdas: Vector) -> int:
         """Fill the working set for the next batch, and return how many of `lambdas` the batch should take."""
         working = self._working
-        budget = self._budget()
-        length = min(self._length, len(lambdas))
+        n_active = int(np.count_nonzero(working.coef)) // self._problem.outputs_per_term
+        length = self._length
+        if len(lambdas) <= max(length, min(length + 1 + _TAIL * length, self._longest)):
+            length = len(lambdas)
+        budget = self._budget(n_active, length)
         self._forecast(lambdas[length - 1])
         # An infinite ratio, as under ridge, is as high however short the batch.
         while len(self._candidates) > budget and length > 1 and self._kkt_ratio[0] != math.inf:
             shortened = length * max(budget / len(self._candidates), 0.1) ** _SHORTENING
             length = min(length - 1, max(1, round(shortened)))
+            budget = self._budget(n_active, length)
             self._forecast(lambdas[length - 1])
         well_within_budget = 3 * len(self._candidates) < 2 * budget
         self._length = min(2 * length if well_within_budget else length + 1, self._longest)
@@ -133,6 +139,7 @@ class BatchPlanner:
         candidates = strongest(self._candidates, self._kkt_ratio, budget + budget // 4)
         wanted = np.zeros(len(working.holds), bool)
         wanted[candidates] = True
+        wanted[self._violators] = True
         working.retain(wanted[working.variables])
         working.add(candidates)
         if worth_holding_all(working):
@@ -146,6 +153,7 @@ class BatchPlanner:
 
     def update(self, batch: SolutionBatch, n_verified: int, violators: Indices) -> None:
         """Take in the result of a batch's KKT check."""
+        self._violators = violators
         self._last_checked = batch.lambdas[-1]
         self._previous_checked = batch.lambdas[-2] if len(batch.lambdas) > 1 else self._lambda
         if n_verified:
