@@ -43,7 +43,7 @@ _SHORT_COLUMN_SPARE = 1000
 _SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be able to grow
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
 # That holds for a batch of this many lambdas or more. A shorter one pays for its variables fewer times, so may have more.
-_AMPLE_BATCH = 6
+_AMPLE_BATCH = 8
 _TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join it, to save a batch of their own
 
 _MOST_MARGIN = 0.5
