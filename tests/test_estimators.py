@@ -172,3 +172,23 @@ def test_the_default_lambda_is_never_swapped_for_one_that_can_be_relaxed(wide):
 def test_a_regressor_refuses_classes(narrow):
     with pytest.raises(bg.InputError, match="use PathClassifier"):
         PathRegressor(family="binomial").fit(*narrow)
+
+
+@pytest.mark.parametrize("kind", [PathRegressor, PathClassifier])
+def test_plain_arrays_skip_no_check_that_matters(kind, narrow):
+    X, y = narrow[0], (narrow[1] > np.median(narrow[1])) * 1.0
+    model = kind(lam=0.1).fit(X, y)
+    from_lists = kind(lam=0.1).fit(X.tolist(), y.tolist())
+    np.testing.assert_array_equal(model.coef_, from_lists.coef_)
+    np.testing.assert_array_equal(model.predict(X[:1]), from_lists.predict(X[:1].tolist()), strict=True)
+
+    spoilt = X[:1].copy()
+    spoilt[0, np.flatnonzero(model.solution_.coef == 0)[0]] = np.nan
+    with pytest.raises(ValueError, match="contains NaN"):
+        model.predict(spoilt)
+    with pytest.raises(ValueError, match="is expecting 12 features"):
+        model.predict(X[:1, 1:])
+    model.fit(pd.DataFrame(X).add_prefix("x"), y)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.predict(X[:1])
+    assert not hasattr(model.fit(X, y), "feature_names_in_")

@@ -26,7 +26,9 @@ def is_from(value: Any, library: str, *kinds: str) -> bool:
 
 
 def is_frame(value: Any) -> bool:
-    return type(value) not in _PLAIN and (is_from(value, "pandas", "DataFrame") or is_from(value, "polars", "DataFrame"))
+    return type(value) not in _PLAIN and (
+        is_from(value, "pandas", "DataFrame") or is_from(value, "polars", "DataFrame")
+    )
 
 
 def is_plain_count(index: Any) -> bool:

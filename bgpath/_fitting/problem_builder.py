@@ -66,7 +66,8 @@ def _sizes(design: Design, weights: Vector, moments: Moments, centred: bool) -> 
 
 def _inverse_scales(design: Design, size: Vector, limits: Limits, standardize: bool) -> Vector:
     """What multiplies each column: 0 excludes it."""
-    all_usable = least(size) > 0 and (limits.factor[0] if limits.factor.strides == (0,) else limits.factor.max()) < np.inf
+    largest_factor = limits.factor.item(0) if limits.factor.strides == (0,) else greatest(limits.factor)
+    all_usable = least(size) > 0 and largest_factor < np.inf
     if all_usable and standardize:
         return 1 / size
     if all_usable and 1 / SPREAD_LIMIT <= least(size) and greatest(size) <= SPREAD_LIMIT:

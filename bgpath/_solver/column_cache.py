@@ -129,16 +129,16 @@ def _noise(size: int) -> Vector:
 def _row_vectors(problem: Problem) -> Matrix:
     """By fact: the indicator of the rows that have weight, and then the two random vectors of the hashes.
 
-    Those are zero in the other rows, and orthogonal to any intercept.
+    Those are zero in the other rows. Sparse columns are not centred, so for them they are orthogonal to any intercept.
     """
     weights = problem.weights
     n = len(weights)
     vectors = aligned((3, *problem.response.offset.shape))
-    noise = _noise(2 * problem.n_outputs * n).reshape(2, -1, n) * weights
-    if problem.intercept:
-        noise -= np.add.reduce(noise, axis=2, keepdims=True) * weights
-    vectors[NORM, :, :n] = weights > 0
-    vectors[HASH:, :, :n] = noise
+    hashing = vectors[HASH:, :, :n]
+    np.multiply(_noise(hashing.size).reshape(hashing.shape), weights, out=hashing)
+    if problem.intercept and problem.design.has_row_numbers:
+        hashing -= hashing.sum(axis=2, keepdims=True) * weights
+    vectors[NORM, :, :n] = 1.0 if problem.n_counted == n else weights > 0
     return vectors.reshape(3, -1)
 
 

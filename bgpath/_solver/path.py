@@ -157,7 +157,8 @@ def trace(
     n_null = null.count_above(lambdas)
     for first in range(0, n_null, LONGEST_BATCH):
         some = lambdas[first : min(first + LONGEST_BATCH, n_null)]
-        yield PathSegment.of(null.variables, some, null.solution, np.zeros(len(some), np.int64) if len(some) > 1 else slice(1))
+        rows = np.zeros(len(some), np.int64) if len(some) > 1 else slice(1)
+        yield PathSegment.of(null.variables, some, null.solution, rows)
     if n_null == len(lambdas):
         return
 

@@ -36,7 +36,7 @@ class WorkingSet:
         self.variables = free
         self.holds[free] = True
         self.n_free = len(free)
-        self.n_possible = self.n_free + problem.n_outputs * int(np.count_nonzero(problem.screening_scale))
+        self.n_possible = self.n_free + problem.n_outputs * int(np.count_nonzero(problem.screening_scale != 0))
         self.basis = Basis(problem, free)
         self._cache = ColumnCache(problem)
         self._table = np.empty((TABLE_ROWS, 0))

@@ -127,6 +127,26 @@ def _gather(X: Compressed, n: int, which: Indices, scaling: Scaling, out: Column
                 out.values[place + i], out.rows[place + i] = value * inv_scale, row
 
 
+@kernel
+def _is_sorted(rows: NDArray[Any], start: NDArray[Any], n: int) -> bool:
+    """Whether the starts rise from 0 to the end of `rows`, and each column's rows rise strictly within [0, n)."""
+    n_faults = int(start[0] != 0) + int(start[-1] != len(rows))
+    for j in range(len(start) - 1):
+        n_faults += start[j + 1] < start[j]
+    for i in range(len(rows)):
+        n_faults += (rows[i] < 0) | (rows[i] >= n)
+    if n_faults:
+        return False
+    # Rows may fail to rise only where a column begins.
+    for i in range(len(rows) - 1):
+        n_faults += rows[i + 1] <= rows[i]
+    for j in range(len(start) - 1):
+        first = start[j]
+        if 0 < first < len(rows):
+            n_faults -= (first < start[j + 1]) & (rows[unsigned(first)] <= rows[unsigned(first - 1)])
+    return n_faults == 0
+
+
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array.view(np.uint8) if array.dtype == bool else array).view()
     view.flags.writeable = False
@@ -142,6 +162,9 @@ def _canonical(X: Any) -> Any:
         # A wrapper of our own, because SciPy notes what it learns on the object that it is asked about.
         data = X.data.astype(np.float64) if X.dtype.char == "g" else X.data
         X = (sp.csc_array if X.format == "csc" else sp.csr_array)((data, X.indices, X.indptr), shape=X.shape)
+        if X.format == "csc" and _is_sorted(_read_only(X.indices), _read_only(X.indptr), X.shape[0]):
+            X.has_canonical_format = True  # SciPy's own checks take three times as long
+            return X
         X.check_format(full_check=True)
     except ValueError as error:
         raise InputError(f"X is not a valid sparse matrix: {error}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -91,14 +92,15 @@ def serial_blas() -> Iterator[None]:
         _limits.restore()
 
 
-def threadpoolctl_limit() -> int | None:
+def threadpoolctl_limit(below: float = math.inf) -> int | None:
     """The fewest threads that a BLAS library may use, which is where `threadpoolctl.threadpool_limits` shows.
 
     A limit from a library's own variable, such as OPENBLAS_NUM_THREADS, is meant for that library and is left out.
+    So is one that is not `below` some number.
     """
     limits = [
         limit
         for library, limit in _limits.original()
-        if os.environ.get(f"{library.internal_api.upper()}_NUM_THREADS") != str(limit) and limit > 0
+        if 0 < limit < below and os.environ.get(f"{library.internal_api.upper()}_NUM_THREADS") != str(limit)
     ]
     return min(limits, default=None)

@@ -16,8 +16,8 @@ _PROCESS = Path("/proc/self")
 def available_cores() -> int:
     """The least of the cores that the process may run on, its CPU quota, and the limits that schedulers set."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limits = cores, _cpu_quota(), _openmp_limit(), threadpoolctl_limit()
-    return min(limit for limit in limits if limit is not None)
+    limits = cores, _cpu_quota(), _openmp_limit(), threadpoolctl_limit(below=cores)
+    return min([limit for limit in limits if limit is not None])
 
 
 def _openmp_limit() -> int | None:

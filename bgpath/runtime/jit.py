@@ -117,9 +117,11 @@ def virtual(declaration: Function) -> Function:
 
 def address(declaration: Callable[..., Any], implementation: Any) -> int:
     """Where a `kernel` lives, compiled to answer a `virtual` call. Valid while the kernel is."""
+    try:
+        return implementation.addresses[declaration]
+    except (AttributeError, KeyError):
+        pass
     if implementation is _refuse_without_jit:
         _refuse_without_jit()
     known = vars(implementation).setdefault("addresses", {})
-    if declaration not in known:
-        known[declaration] = compat.compiled_address(implementation, signature_of(declaration))
-    return known[declaration]
+    return known.setdefault(declaration, compat.compiled_address(implementation, signature_of(declaration)))

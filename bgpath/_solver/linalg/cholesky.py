@@ -11,11 +11,13 @@ and Golub and Van Loan (2013), Matrix Computations, 4th edition, section 6.5.4.
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import filled
 from bgpath._solver.linalg.parallel_ops import ThreadTeam, parts_for
 from bgpath.runtime.jit import inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, mix, padded, put_four
@@ -52,23 +54,30 @@ class Factor(NamedTuple):
     entering_hessian: Matrix  # scratch: H between the entering variables
 
 
+@lru_cache(maxsize=8)
+def _layout(capacity: int) -> tuple[Indices, int]:
+    """`Factor.origin`, which nothing writes to, and the number of values."""
+    row_ends = np.cumsum(capacity - np.arange(capacity) // 8 * 8)
+    return row_ends - capacity, int(row_ends[-1])
+
+
 def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | None = None) -> Factor:
     """A factor with at least `capacity` positions, holding what `old` does."""
     capacity = padded(capacity, 16) + 8  # an odd number of lines spreads rows over the cache
-    row_lengths = capacity - np.arange(capacity) // 8 * 8
-    row_ends = np.cumsum(row_lengths)
+    origin, n_values = _layout(capacity)
     n_rows = curvature.shape[1]
     batch = min(max(_BATCH_VALUES // n_rows, _LEAST_BATCH), _MOST_BATCH, capacity)
+    zeros = aligned(n_values + (1 + batch) * capacity)
     factor = Factor(
-        values=aligned(int(row_ends[-1])),
-        origin=row_ends - capacity,
-        inverse_diagonal=aligned(capacity),
+        values=zeros[:n_values],
+        origin=origin,
+        inverse_diagonal=zeros[n_values : n_values + capacity],
         variable_at=np.zeros(capacity, np.int64),
-        position=np.full(variables, -1) if old is None else old.position,
+        position=filled(variables, -1, np.int64) if old is None else old.position,
         tie_hash=np.zeros(capacity),
         size=np.zeros(1, np.int64) if old is None else old.size,
         curvature=curvature.copy() if old is None else old.curvature,
-        right_sides=aligned((batch, capacity)),
+        right_sides=zeros[n_values + capacity :].reshape(batch, capacity),
         hessian_columns=aligned((batch, n_rows), zero=False),
         entering_hessian=np.empty((batch, batch)),
     )

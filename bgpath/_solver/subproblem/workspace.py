@@ -47,20 +47,20 @@ class Lasting(NamedTuple):
 
 
 def _step(size: int, lasting: Lasting, is_grouped: bool) -> Step:
-    base, swept, origin, target, trial, weight = np.zeros((6, size))
-    candidates, listed, partner = np.empty((3, size + 1), np.int64)
+    points = np.zeros((6, size))  # indexed, as unpacking an array takes twice as long
+    lists = np.empty((3, size + 1), np.int64)
     scratch = np.empty((SCRATCH_ROWS, size))
     scratch[UNIT_VECTOR] = 0
     return Step(
-        base=base,
-        swept=swept,
-        origin=origin if is_grouped else swept,
-        target=target,
-        trial=trial,
-        weight=weight,
-        candidates=candidates,
-        listed=listed,
-        partner=partner,
+        base=points[0],
+        swept=points[1],
+        origin=points[2 if is_grouped else 1],
+        target=points[3],
+        trial=points[4],
+        weight=points[5],
+        candidates=lists[0],
+        listed=lists[1],
+        partner=lists[2],
         flags=np.zeros(padded(size, LINE), bool),
         scratch=scratch,
         rows=lasting.rows,
@@ -70,17 +70,17 @@ def _step(size: int, lasting: Lasting, is_grouped: bool) -> Step:
 
 def empty_manifold(size: int) -> ActiveManifold:
     """With room for this many variables."""
-    active, tied, representative = np.empty((3, size + 1), np.int64)
-    ratio, slope, curvature, lower, upper = np.zeros((5, size))
+    lists = np.empty((3, size + 1), np.int64)
+    reals = np.zeros((5, size))
     return ActiveManifold(
-        active=active,
-        tied=tied,
-        representative=representative,
-        ratio=ratio,
-        slope=slope,
-        curvature=curvature,
-        lower=lower,
-        upper=upper,
+        active=lists[0],
+        tied=lists[1],
+        representative=lists[2],
+        ratio=reals[0],
+        slope=reals[1],
+        curvature=reals[2],
+        lower=reals[3],
+        upper=reals[4],
     )
 
 
