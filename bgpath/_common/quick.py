@@ -6,13 +6,15 @@ A NumPy reduction takes two microseconds however short the array is, and a fit o
 from __future__ import annotations
 
 import struct
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Instance = TypeVar("Instance")
+Value = TypeVar("Value")
 
 _EMPTY_CSR = vars(sp.csr_array((1, 1)))
 
@@ -54,6 +56,22 @@ def replaced(instance: Instance, **changes: Any) -> Instance:
     other = object.__new__(type(instance))
     vars(other).update(vars(instance), **changes)
     return other
+
+
+class lazy(Generic[Value]):
+    """`functools.cached_property`, which on Python 3.11 holds one lock for all instances while it computes.
+
+    Besides the time, that would leave fits in lock step waiting for each other.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 def csr_array(values: NDArray[Any], columns: NDArray[np.int64], starts: NDArray[np.int64], width: int) -> sp.csr_array:

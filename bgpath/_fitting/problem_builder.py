@@ -70,7 +70,7 @@ def _inverse_scales(design: Design, size: Vector, limits: Limits, standardize: b
     all_usable = least(size) > 0 and largest_factor < np.inf
     if all_usable and standardize:
         return 1 / size
-    if all_usable and 1 / SPREAD_LIMIT <= least(size) and greatest(size) <= SPREAD_LIMIT:
+    if all_usable and least(size) >= 1 / SPREAD_LIMIT and greatest(size) <= SPREAD_LIMIT:
         return filled(len(size), 1.0)
     usable = (size > 0) & (limits.factor < np.inf)
     if standardize:

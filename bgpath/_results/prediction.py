@@ -44,7 +44,8 @@ class Coefficients(NamedTuple):
     @classmethod
     def of_solution(cls, coef: Reals, intercept: Any) -> Coefficients:
         by_output = coef.reshape(-1, coef.shape[-1])
-        used = (coef != 0 if coef.ndim == 1 else coef.any(axis=0)).nonzero()[0]
+        is_used: Any = coef != 0 if coef.ndim == 1 else coef.any(axis=0)
+        used = is_used.nonzero()[0]
 
         def of(features: NDArray[np.int64]) -> Reals:
             return by_output.take(features, axis=1).T[:, None]

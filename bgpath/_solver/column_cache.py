@@ -214,7 +214,7 @@ class ColumnCache:
         self._measure_new(new, owners)
 
     def _gather(self, features: Indices) -> tuple[Vector, RowNumbers, Indices]:
-        """Store some features' columns after the present ones. Returns the buffers, which may be new, and the starts."""
+        """Store some features' columns after the present ones. Returns the buffers, perhaps new, and the starts."""
         problem = self._problem
         design = problem.design
         old = self.columns

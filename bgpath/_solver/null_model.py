@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath._common.quick import greatest
+from bgpath._common.quick import greatest, lazy
 from bgpath._solver.counting import CountingSteps
 from bgpath._solver.intercept_only import in_closed_form
 from bgpath._solver.problem import Problem, norms_over_outputs
@@ -99,7 +99,7 @@ class NullModel:
         # By lambda, for a penalty h(f). The search for others starts from these.
         self.known_effective_lambdas = {self.grid_start: self.effective_start} if slope > 0 else {}
 
-    @cached_property
+    @lazy
     def screen(self) -> Screen:
         return Screen(self.problem, self.residual)
 

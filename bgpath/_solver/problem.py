@@ -11,13 +11,12 @@ them, with the norm of their gradients. Either way, what is screened is number `
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath._common.quick import filled, greatest, least
+from bgpath._common.quick import filled, greatest, lazy, least
 from bgpath.designs.base import Design, Scaling
 from bgpath.designs.reader import WorkCounter
 from bgpath.interfaces.loss import Response
@@ -98,24 +97,24 @@ class Problem:
         """The outputs that one term of the penalty acts on."""
         return slice(None) if self.grouped else slice(term, term + 1)
 
-    @cached_property
+    @lazy
     def transform(self) -> Transform | None:
         """The h of a penalty h(f)."""
         return self.penalty.transform(self.limits.factor, self.n_penalty_terms)
 
-    @cached_property
+    @lazy
     def free(self) -> Indices:
         """The unpenalised columns."""
         if not self.has_factors:
             return self.intercepts[:0]
         return np.flatnonzero((self.limits.factor == 0) & (self.scaling.inv_scale > 0))
 
-    @cached_property
+    @lazy
     def penalised(self) -> Indices:
         """The other columns, less those that are excluded."""
         return self.screening_scale.nonzero()[0]
 
-    @cached_property
+    @lazy
     def screening_scale(self) -> Vector:
         """Turns a product with a centred column into what the penalty compares with lambda. 0 if never screened."""
         factor = self.limits.factor

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
 from bgpath._common import quick
+from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
 from bgpath.designs.changes import changed, disagree
 from bgpath.designs.columns import Columns, consecutive_columns, products
 from bgpath.designs.filled import FilledColumns
@@ -141,7 +141,7 @@ class Design(ABC):
     def unusable_columns(self) -> Indices:
         """Those whose moments show a NaN, an infinity, or a spread too small to invert."""
         mean, std = self.unweighted_moments
-        if 1e-300 <= quick.least(std) and quick.greatest(std) < math.inf and quick.all_true(np.isfinite(mean)):
+        if quick.least(std) >= 1e-300 and quick.greatest(std) < math.inf and quick.all_true(np.isfinite(mean)):
             return np.empty(0, np.int64)
         with np.errstate(invalid="ignore"):
             spread = mean * 0 + std

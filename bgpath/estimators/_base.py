@@ -37,7 +37,7 @@ def _has_names(X: Any) -> bool:
 
 
 def is_plain(array: Any, ndim: int) -> bool:
-    """Whether scikit-learn's checks of type and shape would pass an array as it is. They cost as much as a small fit."""
+    """Whether scikit-learn's checks of type and shape would pass an array as it is. They take long to say so."""
     return type(array) is np.ndarray and array.ndim == ndim and array.dtype.kind in "biuf" and array.size > 0
 
 

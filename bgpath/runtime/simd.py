@@ -48,7 +48,7 @@ def aligned(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, *, zero
     """An array that starts on a cache line, as a load that straddles two costs double."""
     size = math.prod(shape) if isinstance(shape, tuple) else shape
     memory = np.zeros(size + LINE, dtype) if zero else np.empty(size + LINE, dtype)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
     return np.ndarray(shape, dtype, memory, -address % LINE)
 
 

@@ -42,7 +42,7 @@ _SHORT_COLUMN_MARGIN = 0.15
 _SHORT_COLUMN_SPARE = 1000
 _SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be able to grow
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
-# That holds for a batch of this many lambdas or more. A shorter one pays for its variables fewer times, so may have more.
+# That holds for a batch of this many lambdas or more. A shorter one pays for each fewer times, so may hold more.
 _AMPLE_BATCH = 8
 _TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join it, to save a batch of their own
 
@@ -142,7 +142,7 @@ class BatchPlanner:
         wanted[self._violators] = True
         working.retain(wanted[working.variables])
         working.add(candidates)
-        if worth_holding_all(working):
+        if length >= _AMPLE_BATCH and worth_holding_all(working):  # a short batch holds more than later ones will
             working.add_all()
             return min(longest_batch(working), len(lambdas))
         return length
