@@ -128,7 +128,6 @@ def stacked(parts: list[SparseRows], output: int) -> tuple[Vector, Indices, Indi
     values, columns, starts = zip(*(part.of_output(output) for part in parts), strict=True)
     all_starts = [starts[0]]
     for own in starts[1:]:
-        all_starts.append(own[1:] + all_starts[-1][-1])
-        if len(own) == 1:  # a part with no lambdas
-            all_starts.pop()
+        if len(own) > 1:  # a path may end before a part's first lambda
+            all_starts.append(own[1:] + all_starts[-1][-1])
     return np.concatenate(values), np.concatenate(columns), np.concatenate(all_starts)

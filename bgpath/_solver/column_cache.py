@@ -28,7 +28,7 @@ _MEASURED_TOGETHER = 1 << 15  # values, which stay in the cache from one pass ov
 _KEPT_NOISE = 1 << 13  # random numbers. For more, the time to start a generator no longer matters.
 # Limits, in values, on the capacity that is reserved before it is needed.
 _LEAST_CAPACITY = 350_000
-_MOST_INITIAL_CAPACITY = 4_000_000  # just within the 32 MiB that glibc will reuse, so that later fits touch no new page
+_MOST_INITIAL_CAPACITY = 1_500_000
 _MOST_SPARE_CAPACITY = 1 << 23
 
 
@@ -148,7 +148,7 @@ def _capacity_for(size: int, design: Design) -> int:
     One large block also keeps the C allocator from returning a small fit's memory, to be faulted in again.
     """
     n, d = design.shape
-    initial = min(max(n * d // 4, _LEAST_CAPACITY), _MOST_INITIAL_CAPACITY)
+    initial = min(max(n * d // 32, _LEAST_CAPACITY), _MOST_INITIAL_CAPACITY)
     generous = max(initial, min(8 * size, _MOST_SPARE_CAPACITY))
     return max(int(min(generous, design.working_memory / 16)), size * 3 // 2)
 

@@ -49,12 +49,13 @@ def test_screening_ends_once_few_columns_are_left_out(monkeypatch):
     X, y = regression(400, 700, support=60, family="binomial")
     sizes, add_all = [], WorkingSet.add_all
     monkeypatch.setattr(WorkingSet, "add_all", lambda working: sizes.append(len(working)) or add_all(working))
-    path = certified_path(X, y, family="binomial", every=10, **TIGHT)
+    options = TIGHT | {"family": "binomial", "n_lambdas": 60}
+    path = certified_path(X, y, every=20, **options)
     (size,) = sizes
     assert size > 1
     assert 8 * 400 * (701 - size) <= cost_model.ALWAYS_AFFORDABLE
     with always_screening():
-        assert_same_path(path, bg.fit_path(X, y, family="binomial", **TIGHT), 1e-4)
+        assert_same_path(path, bg.fit_path(X, y, **options), 1e-4)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
