@@ -20,6 +20,7 @@ from bgpath.families.concordance import c_index
 from bgpath.families.offsets import row_offsets
 from bgpath.families.poisson import simulated_rate
 from bgpath.interfaces.loss import LossKernels, Response, make_loss, pad_rows
+from bgpath.runtime.simd import aligned, padded
 
 # The loss is a difference from its least value, which leaves a few roundings of that, and one of a logarithm near 0.
 RELATIVE_ROUNDING = 1e-15
@@ -90,24 +91,29 @@ def _risk_sets(time: Vector, is_event: Flags, stratum: Indices, rows: Indices) -
 
 
 def _loss(sets: _RiskSets, weights: Vector, is_event: Flags, ties: str) -> LossKernels:
-    n_blocks = len(sets.stops)
-    data = pad_rows(weights, is_event * weights, *np.zeros((3, len(weights))))
-    events_weight = np.add.reduceat(data[kernels.EVENT_WEIGHT, sets.rows], sets.starts)
-    if ties == "efron":
-        n_terms = np.add.reduceat(is_event[sets.rows].astype(int), sets.starts)
-    else:
-        n_terms = np.ones(n_blocks, int)
+    rows = sets.rows
+    lasts = sets.stops - 1
+    event_weight = (is_event * weights)[rows]
+    events_weight = np.add.reduceat(event_weight, sets.starts)
+    n_events = np.add.reduceat(is_event[rows].astype(int), sets.starts)
+    n_terms = n_events if ties == "efron" else np.ones_like(n_events)
     log_factorials = np.log(np.arange(1, n_terms.max() + 1)).cumsum()
     least_loss = events_weight * (np.log(events_weight / n_terms) + log_factorials[n_terms - 1] / n_terms)
-    data[kernels.N_TERMS, :n_blocks] = n_terms
-    data[kernels.SAME_STRATUM, 1:n_blocks] = sets.same_stratum
-    data[kernels.LEAST_LOSS, :n_blocks] = least_loss
+
+    data = aligned((kernels.DATA_ROWS, padded(len(weights))))
+    data[kernels.WEIGHT, : len(rows)] = weights[rows]
+    data[kernels.EVENT_WEIGHT, : len(rows)] = event_weight
+    data[kernels.STARTS_STRATUM, sets.starts] = np.append(True, ~sets.same_stratum)
+    data[kernels.N_TERMS, lasts] = n_terms
+    data[kernels.TERM_WEIGHT, lasts] = events_weight / n_terms
+    data[kernels.LEAST_LOSS, lasts] = least_loss
+    tied = np.column_stack((sets.stops - n_events, lasts))[n_events > 1]
     return make_loss(
         data,
         evaluate=kernels.evaluate,
         gap=kernels.gap,
         hessian=kernels.hessian,
-        places=np.concatenate(([n_blocks], np.append(0, sets.stops) + n_blocks + 2, sets.rows)),
+        places=np.concatenate(([len(rows), len(tied)], rows, tied.ravel())),
         by_row=False,
         resolution=RELATIVE_ROUNDING * np.abs(least_loss).sum() + ABSOLUTE_ROUNDING,
     )
@@ -124,14 +130,14 @@ def _margins(sets: _RiskSets, is_event: Flags) -> IndexMatrix:
 
 def _log_hazard_steps(loss: LossKernels, etas: Matrix, intercepts: Vector) -> Matrix:
     """For each model, the logarithms of the baseline's steps, in the order of rising time."""
-    n_blocks = loss.places[0]
+    lasts = np.flatnonzero(loss.data[kernels.N_TERMS])[::-1]
     height = loss.data.shape[1]
     residual = np.empty(height)
     curvature = np.zeros((kernels.CURVATURE_ROWS, height))
-    steps = np.empty((len(etas), n_blocks))
+    steps = np.empty((len(etas), len(lasts)))
     for eta, intercept, out in zip(etas, intercepts, steps, strict=True):
         kernels.evaluate(loss, eta, residual, curvature)
-        out[::-1] = np.log(curvature[kernels.HAZARD, :n_blocks]) + curvature[kernels.LOG_UNIT, :n_blocks] + intercept
+        out[:] = np.log(curvature[kernels.HAZARD, lasts]) - curvature[kernels.LOG_UNIT, lasts] + intercept
     return steps
 
 

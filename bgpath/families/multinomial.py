@@ -9,7 +9,6 @@ its true class.
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,9 @@ from bgpath.families.gap_bounds import exponential_family_gap
 from bgpath.families.labels import LabelFamily, class_codes, classes_of
 from bgpath.families.offsets import output_offsets
 from bgpath.interfaces.loss import MAX_OUTPUTS, LossKernels, Response, make_loss, pad_rows
-from bgpath.runtime.jit import kernel, unsigned
-from bgpath.runtime.simd import copy, fill
-from bgpath.runtime.vecmath import exp
+from bgpath.runtime.jit import each, kernel, unsigned
+from bgpath.runtime.simd import copy, fill, total
+from bgpath.runtime.vecmath import exp, log
 
 WEIGHTED_PROBABILITY, INVERSE_WEIGHT, SCRATCH = range(3)  # rows of the curvature
 LEAST_WEIGHT = 1e-300  # any less has no finite inverse
@@ -53,9 +52,11 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
             odds[i] = exp(scores[i] - largest[i])
         for i in range(height):
             sums[i] += odds[i]
-    total = 0.0
+    row_losses = largest
     for i in range(len(loss.places)):
-        total += weight[i] * (math.log(sums[i]) + (largest[i] - eta[loss.places[i]]))
+        row_losses[i] = largest[i] - eta[unsigned(loss.places[i])]
+    for i in range(len(loss.places)):
+        row_losses[i] = weight[i] * (row_losses[i] + log(sums[i]))
     for i in range(height):
         sums[i] = weight[i] / sums[i]
         curvature[INVERSE_WEIGHT, i] = 1 / weight[i] if weight[i] > LEAST_WEIGHT else 0.0
@@ -67,7 +68,7 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
             out[i] = -odds[i]
     # The true class's residual is minus the sum of the others. One less its own probability would round, and a row's
     # residuals would then not sum to zero, which the proof that an unpenalised column is optimal needs.
-    for place in loss.places:
+    for place in each(loss.places):
         residual[place] = 0.0
     fill(sums, 0.0)
     for first in range(0, len(eta), height):
@@ -75,8 +76,8 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
         for i in range(height):
             sums[i] -= out[i]
     for i in range(len(loss.places)):
-        residual[loss.places[i]] = sums[i]
-    return total
+        residual[unsigned(loss.places[i])] = sums[i]
+    return total(row_losses[: len(loss.places)])
 
 
 @kernel

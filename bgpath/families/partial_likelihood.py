@@ -2,14 +2,15 @@
 
 With risk r_i = weight_i exp(eta_i), an event time whose m tied events weigh D together adds
 
-    (D / T) sum over t < T of log(R - (t / T) E)  -  sum over its events of weight_i eta_i,
+    (D / T) sum over t < T of log(f A + (1 - f) B)  -  sum over its events of weight_i eta_i,    where f = t / T.
 
-where R is the total risk of its risk set, and E that of its events. Efron (1977, JASA 72, 557) has T = m terms, and
-Breslow (1974, Biometrics 30, 89) has T = 1.
+B is the total risk of its risk set, and A that of the rows which survive it. Efron (1977, JASA 72, 557) has T = m
+terms, and Breslow (1974, Biometrics 30, 89) has T = 1.
 
-Rows are visited by stratum and falling time, so each risk set is the one before plus a block of rows, which ends with
-the events. Running sums then cost O(n), as in Simon, Friedman, Hastie and Tibshirani (2011), Journal of Statistical
-Software 39(5). Risks are kept relative to the largest exp(eta) so far, so no spread of eta overflows.
+A "position" is a place in the list of rows by stratum and falling time, in which each time's events come after its
+censored rows. So A and B are running sums, which cost O(n), as in Simon, Friedman, Hastie and Tibshirani (2011),
+Journal of Statistical Software 39(5). A time's first term, with f = 0, is kept at its last position. Only a "tie", a
+time with several events, has others. Each sum is relative to the largest exp(eta) in it, so no spread of eta overflows.
 """
 
 from __future__ import annotations
@@ -19,101 +20,173 @@ import math
 from bgpath._common.arrays import Matrix, Vector
 from bgpath.families.gap_bounds import first_order_gap
 from bgpath.interfaces.loss import DualPoint, LossKernels
-from bgpath.runtime.jit import kernel, routine
+from bgpath.runtime.jit import each, inlined, kernel, reduction, routine
+from bgpath.runtime.simd import copy, fill
+from bgpath.runtime.vecmath import exp, log
 
-# Rows of the loss's data.
-WEIGHT = 0  # by row
-EVENT_WEIGHT = 1  # by row: 0 if it is censored
-N_TERMS = 2  # by block: T
-SAME_STRATUM = 3  # by block: 1 if the block before is in its stratum
-LEAST_LOSS = 4  # by block
+# `LossKernels.places` holds these two counts, then the row at each position, then each tie's first and last position.
+N_POSITIONS, N_TIES = range(N_COUNTS := 2)
 
-# Rows of the curvature. Below, q = 1 / (R - f E) for a term's fraction f = t / T, and sums over terms are times D / T.
-DIAGONAL = 0  # by row: its expected events, which bound the Hessian's diagonal
-RISK = 1  # by row, relative to its block's largest exp(eta)
-RESCALING = 2  # by block: what turns the relative risks of the block before into its own
-SQUARES = 3  # by block: the sum of q^2
-CROSS_SQUARES = 4  # by block: the sum of f q^2
-TIED_SQUARES = 5  # by block: the sum of f^2 q^2
-LOG_UNIT = 6  # by block: minus its largest eta
-HAZARD = 7  # by block: the sum of q, which is the step of the cumulative hazard
-TIED_HAZARD = 8  # by block: the sum of f q, the part of that step which its own events are spared
-CURVATURE_ROWS = 9
+# Rows of the loss's data, by position.
+(
+    WEIGHT,
+    EVENT_WEIGHT,  # 0 if the row is censored
+    STARTS_STRATUM,  # 1 or 0
+    N_TERMS,  # T. This and the next two are 0, but at a time's last position.
+    TERM_WEIGHT,  # D / T
+    LEAST_LOSS,
+) = range(DATA_ROWS := 6)
+
+# Rows of the curvature, by position unless they say otherwise. Below, q = 1 / (f A + (1 - f) B) for a term.
+(
+    DIAGONAL,  # by row: its expected events, which bound the Hessian's diagonal
+    LOG_UNIT,  # the largest eta so far
+    RISK,  # relative to that
+    RESCALING,  # what turns the units of the position before into its own
+    HAZARD,  # the sum of q D / T over a time's terms, which is the step of the cumulative hazard
+    SQUARES,  # the same sum of (1 - f)^2 q^2
+    CROSS_SQUARES,  # by tie: of f (1 - f) q^2. This and the next include the rescaling of A.
+    SURVIVOR_SQUARES,  # by tie: of f^2 q^2
+    RUNNING,  # scratch: running sums
+    STEPS,  # scratch: the derivatives in them
+) = range(CURVATURE_ROWS := 10)
+
+
+@inlined
+def _positions(loss: LossKernels) -> slice:
+    """Where in `places` the rows are listed."""
+    return slice(N_COUNTS, N_COUNTS + loss.places[N_POSITIONS])
+
+
+@inlined
+def _tie(loss: LossKernels, number: int) -> tuple[int, int]:
+    """The positions of its first and last events."""
+    at = N_COUNTS + loss.places[N_POSITIONS] + 2 * number
+    return loss.places[at], loss.places[at + 1]
+
+
+@inlined
+def _accumulate(running: float, rescaling: float, term: float) -> float:
+    return running * rescaling + term
 
 
 @routine
-def _rows_of(loss: LossKernels, block: int) -> tuple[int, int]:
-    """`places` holds the number of blocks, where each starts in the list of rows, and then that list."""
-    return loss.places[1 + block], loss.places[2 + block]
+def _relative_risks(loss: LossKernels, eta: Vector, curvature: Matrix) -> float:
+    """Set LOG_UNIT, RESCALING, RISK and RUNNING. Returns the sum over the events of weight * (LOG_UNIT - eta)."""
+    rows = each(loss.places[_positions(loss)])
+    risk = curvature[RISK]
+    rescaling = curvature[RESCALING]
+    shortfall = 0.0
+    largest = -math.inf
+    for p in range(len(rows)):
+        value = eta[rows[p]]
+        rescaling[p] = 1.0
+        if value > largest or loss.data[STARTS_STRATUM, p] > 0:  # which is rare
+            rescaling[p] = 0.0 if loss.data[STARTS_STRATUM, p] > 0 else math.exp(largest - value)
+            largest = value
+        curvature[LOG_UNIT, p] = largest
+        risk[p] = value - largest
+        shortfall -= loss.data[EVENT_WEIGHT, p] * risk[p]
+    weight = loss.data[WEIGHT]
+    for p in range(len(rows)):
+        risk[p] = weight[p] * exp(risk[p])
+    running = 0.0
+    for p in range(len(rows)):
+        running = curvature[RUNNING, p] = _accumulate(running, rescaling[p], risk[p])
+    return shortfall
+
+
+@reduction
+def _first_terms(loss: LossKernels, curvature: Matrix) -> float:
+    """The terms with f = 0: their sum, less the least loss, and their parts of HAZARD and SQUARES."""
+    term_weight = loss.data[TERM_WEIGHT]
+    least_loss = loss.data[LEAST_LOSS]
+    at_risk = curvature[RUNNING]
+    hazard = curvature[HAZARD]
+    squares = curvature[SQUARES]
+    total = 0.0
+    for p in range(loss.places[N_POSITIONS]):
+        risk = at_risk[p] if term_weight[p] > 0 else 1.0
+        inverse = 1 / risk
+        hazard[p] = step = term_weight[p] * inverse
+        squares[p] = step * inverse
+        total += _accumulate(term_weight[p], log(risk), -least_loss[p])
+    return total
+
+
+@reduction
+def _later_terms(survivors: float, at_risk: float, n_terms: int) -> tuple[float, float, float, float, float, float]:
+    """The sums over a tie's terms with f > 0 of -log q, (1 - f) q, f q, and the three products of those two."""
+    logs = of_all = of_survivors = squares = cross_squares = survivor_squares = 0.0
+    for term in range(1, n_terms):
+        fraction = term / n_terms
+        risk = fraction * survivors + (1 - fraction) * at_risk
+        by_all = (1 - fraction) / risk
+        by_survivors = fraction / risk
+        logs += log(risk)
+        of_all += by_all
+        of_survivors += by_survivors
+        squares += by_all * by_all
+        cross_squares += by_all * by_survivors
+        survivor_squares += by_survivors * by_survivors
+    return logs, of_all, of_survivors, squares, cross_squares, survivor_squares
+
+
+@routine
+def _add_tie(loss: LossKernels, curvature: Matrix, number: int) -> float:
+    """Add what `_first_terms` has left out for one tie. Returns its part of the loss."""
+    first, last = _tie(loss, number)
+    log_unit = curvature[LOG_UNIT]
+    shortfall = 0.0  # its events all count from the unit of its last position
+    for p in range(first, last):
+        shortfall += loss.data[EVENT_WEIGHT, p] * (log_unit[last] - log_unit[p])
+
+    before = max(first - 1, 0)
+    rescaling = 0.0 if loss.data[STARTS_STRATUM, first] > 0 else exp(log_unit[before] - log_unit[last])
+    survivors = rescaling * curvature[RUNNING, before]
+    logs, of_all, of_survivors, squares, cross_squares, survivor_squares = _later_terms(
+        survivors, curvature[RUNNING, last], int(loss.data[N_TERMS, last])
+    )
+    weight = loss.data[TERM_WEIGHT, last]
+    curvature[HAZARD, last] += weight * (of_all + of_survivors)
+    curvature[STEPS, last] += weight * of_all
+    curvature[STEPS, before] += weight * of_survivors * rescaling
+    curvature[SQUARES, last] += weight * squares
+    curvature[CROSS_SQUARES, number] = weight * cross_squares * rescaling
+    curvature[SURVIVOR_SQUARES, number] = weight * survivor_squares * rescaling * rescaling
+    return shortfall + weight * logs
 
 
 @routine
 def _subtract_expected(loss: LossKernels, curvature: Matrix, out: Vector) -> None:
-    """out_i -= r_i * (the sum of HAZARD over its risk sets, less its block's TIED_HAZARD if it is an event)."""
-    cumulative_hazard = 0.0
-    for block in range(loss.places[0] - 1, -1, -1):
-        cumulative_hazard += curvature[HAZARD, block]
-        first, stop = _rows_of(loss, block)
-        for i in loss.places[first:stop]:
-            spared = curvature[TIED_HAZARD, block] if loss.data[EVENT_WEIGHT, i] > 0 else 0.0
-            out[i] -= curvature[RISK, i] * (cumulative_hazard - spared)
-        cumulative_hazard *= curvature[RESCALING, block]
+    """out_i -= r_i * the sum of STEPS over the running sums that hold row i."""
+    rows = each(loss.places[_positions(loss)])
+    cumulative = 0.0
+    rescaling = 0.0
+    for after in range(len(rows), 0, -1):
+        p = max(after - 1, 0)  # max tells LLVM that no index is negative
+        cumulative = _accumulate(cumulative, rescaling, curvature[STEPS, p])
+        out[rows[p]] -= curvature[RISK, p] * cumulative
+        rescaling = curvature[RESCALING, p]
 
 
 @kernel
 def evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matrix) -> float:
     """L, with the martingale residuals: each row's weighted events, less its expected events."""
-    data = loss.data
-    total = 0.0
-    at_risk = 0.0
-    largest = -math.inf
-    for block in range(loss.places[0]):
-        first, stop = _rows_of(loss, block)
-        largest_before = largest if data[SAME_STRATUM, block] > 0 else -math.inf
-        largest = largest_before
-        for i in loss.places[first:stop]:
-            largest = max(largest, eta[i])
-        curvature[RESCALING, block] = 1.0 if largest == largest_before else math.exp(largest_before - largest)
+    rows = each(loss.places[_positions(loss)])
+    total = _relative_risks(loss, eta, curvature)
+    total += _first_terms(loss, curvature)
+    copy(curvature[HAZARD, : len(rows)], curvature[STEPS])
+    for number in range(loss.places[N_TIES]):
+        total += _add_tie(loss, curvature, number)
 
-        survivors_risk = at_risk * curvature[RESCALING, block]
-        events_risk = 0.0
-        events_weight = 0.0
-        for i in loss.places[first:stop]:
-            risk = data[WEIGHT, i] * math.exp(eta[i] - largest)
-            curvature[RISK, i] = risk
-            if data[EVENT_WEIGHT, i] > 0:
-                events_risk += risk
-            else:
-                survivors_risk += risk
-            events_weight += data[EVENT_WEIGHT, i]
-            total += data[EVENT_WEIGHT, i] * (largest - eta[i])
-        at_risk = survivors_risk + events_risk
-
-        n_terms = data[N_TERMS, block]
-        logs = hazard = tied_hazard = squares = cross_squares = tied_squares = 0.0
-        for term in range(int(n_terms)):
-            fraction = term / n_terms
-            inverse = 1 / (survivors_risk + (1 - fraction) * events_risk)
-            logs -= math.log(inverse)
-            hazard += inverse
-            tied_hazard += fraction * inverse
-            squares += inverse**2
-            cross_squares += fraction * inverse**2
-            tied_squares += (fraction * inverse) ** 2
-        term_weight = events_weight / n_terms
-        total += term_weight * logs - data[LEAST_LOSS, block]
-        curvature[HAZARD, block] = term_weight * hazard
-        curvature[TIED_HAZARD, block] = term_weight * tied_hazard
-        curvature[SQUARES, block] = term_weight * squares
-        curvature[CROSS_SQUARES, block] = term_weight * cross_squares
-        curvature[TIED_SQUARES, block] = term_weight * tied_squares
-        curvature[LOG_UNIT, block] = -largest
-    for i in range(len(eta)):
-        residual[i] = 0.0
+    fill(residual, 0.0)
     _subtract_expected(loss, curvature, residual)
+    expected = curvature[DIAGONAL]
     for i in range(len(eta)):
-        curvature[DIAGONAL, i] = -residual[i]
-        residual[i] += data[EVENT_WEIGHT, i]
+        expected[i] = -residual[i]
+    for p in range(len(rows)):
+        residual[rows[p]] += loss.data[EVENT_WEIGHT, p]
     return total
 
 
@@ -121,23 +194,25 @@ def evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matrix
 def hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> None:
     """H v = sum over terms of (D / T) (p * v - p (p . v)), where p holds the term's probabilities of failing.
 
-    The second part has the form of the expected events, so it overwrites HAZARD and TIED_HAZARD to compute it.
+    The second part has the form of the expected events, with running sums of r v in place of those of r.
     """
-    at_risk = 0.0  # the sum of r v over the risk set
-    for block in range(loss.places[0]):
-        first, stop = _rows_of(loss, block)
-        entering = 0.0
-        tied = 0.0
-        for i in loss.places[first:stop]:
-            moment = curvature[RISK, i] * vector[i]
-            entering += moment
-            tied += moment if loss.data[EVENT_WEIGHT, i] > 0 else 0.0
-        at_risk = at_risk * curvature[RESCALING, block] + entering
-        cross_squares = curvature[CROSS_SQUARES, block]
-        curvature[HAZARD, block] = curvature[SQUARES, block] * at_risk - cross_squares * tied
-        curvature[TIED_HAZARD, block] = cross_squares * at_risk - curvature[TIED_SQUARES, block] * tied
+    rows = each(loss.places[_positions(loss)])
+    moment = 0.0
+    for p in range(len(rows)):
+        moment = _accumulate(moment, curvature[RESCALING, p], curvature[RISK, p] * vector[rows[p]])
+        curvature[RUNNING, p] = moment
+        curvature[STEPS, p] = curvature[SQUARES, p] * moment
+    for number in range(loss.places[N_TIES]):
+        first, last = _tie(loss, number)
+        before = max(first - 1, 0)
+        of_survivors = curvature[RUNNING, before]
+        of_all = curvature[RUNNING, last]
+        cross_squares = curvature[CROSS_SQUARES, number]
+        curvature[STEPS, last] += cross_squares * of_survivors
+        curvature[STEPS, before] += cross_squares * of_all + curvature[SURVIVOR_SQUARES, number] * of_survivors
+    expected = curvature[DIAGONAL]
     for i in range(len(vector)):
-        vector[i] *= curvature[DIAGONAL, i]
+        vector[i] *= expected[i]
     _subtract_expected(loss, curvature, vector)
 
 
@@ -146,18 +221,18 @@ def _chi_squared(loss: LossKernels, curvature: Matrix) -> float:
     """A bound on the weighted sum, over terms, of the chi-squared distance of the events from the fitted p."""
     total = 0.0
     at_risk = 0.0
-    for block in range(loss.places[0]):
-        first, stop = _rows_of(loss, block)
-        at_risk *= curvature[RESCALING, block]
-        events_weight = 0.0
-        squares_over_risk = 0.0
-        for i in loss.places[first:stop]:
-            at_risk += curvature[RISK, i]
-            if loss.data[EVENT_WEIGHT, i] > 0:
-                events_weight += loss.data[EVENT_WEIGHT, i]
-                squares_over_risk += loss.data[EVENT_WEIGHT, i] ** 2 / curvature[RISK, i]
-        # Efron's terms shrink the events' risks by factors whose inverses average to a harmonic number.
-        total += squares_over_risk * at_risk / events_weight * (1 + math.log(loss.data[N_TERMS, block]))
+    squares_over_risk = 0.0  # over the events of one time
+    for p in range(loss.places[N_POSITIONS]):
+        at_risk = _accumulate(at_risk, curvature[RESCALING, p], curvature[RISK, p])
+        if squares_over_risk > 0:
+            squares_over_risk /= curvature[RESCALING, p]
+        if loss.data[EVENT_WEIGHT, p] > 0:
+            squares_over_risk += loss.data[EVENT_WEIGHT, p] ** 2 / curvature[RISK, p]
+        n_terms = loss.data[N_TERMS, p]
+        if n_terms > 0:
+            # Efron's terms shrink the events' risks by factors whose inverses average to a harmonic number.
+            total += squares_over_risk * at_risk / (n_terms * loss.data[TERM_WEIGHT, p]) * (1 + math.log(n_terms))
+            squares_over_risk = 0.0
     return total
 
 

@@ -17,14 +17,30 @@ from bgpath.families.gap_bounds import exponential_family_gap
 from bgpath.families.labels import x_log_x
 from bgpath.families.offsets import row_offsets
 from bgpath.interfaces.loss import LossKernels, Response, make_loss, pad_rows, row_margins
-from bgpath.runtime.jit import kernel
+from bgpath.runtime.jit import kernel, reduction
+from bgpath.runtime.vecmath import exp, expm1
 
 COUNT, LOG_COUNT, WEIGHT = range(3)  # rows of the loss's data
 LARGEST_COUNT = 1e100  # so that products of a few counts cannot overflow
 LARGEST_LOG_RATE = 250  # likewise; an offset beyond it is an exposure whose logarithm was forgotten
 LOSS_ROUNDING = 1e-26  # of the mean count: the loss is quadratic in eta's rounding error, which is about 1e-13
-CANCELLING = -0.9  # below this, 1 + expm1(x) has fewer correct digits than exp(x)
 LARGEST_SIMULATED_LOG_RATE = 30  # NumPy cannot draw counts much above exp(43)
+
+
+@reduction
+def _sum_over_rows(data: Matrix, eta: Vector, residual: Vector, curvature: Vector) -> float:
+    total = 0.0
+    for i in range(len(eta)):
+        count = data[COUNT, i]
+        weight = data[WEIGHT, i]
+        log_ratio = eta[i] - data[LOG_COUNT, i] if weight > 0 else 0.0  # a count of 0 has a LOG_COUNT of 0
+        ratio = exp(log_ratio)
+        excess = expm1(log_ratio)
+        scale = weight * count if count > 0 else weight
+        curvature[i] = scale * ratio
+        residual[i] = -scale * (excess if count > 0 else ratio)
+        total += scale * (excess - log_ratio if count > 0 else ratio)
+    return total
 
 
 @kernel
@@ -33,24 +49,7 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
 
     A row's loss is y (exp(t) - 1 - t) with t = eta - log y, which does not cancel when the count is huge.
     """
-    total = 0.0
-    for i in range(len(eta)):
-        count = loss.data[COUNT, i]
-        weight = loss.data[WEIGHT, i]
-        if weight == 0:
-            residual[i] = curvature[0, i] = 0.0
-        elif count == 0:
-            curvature[0, i] = weight * math.exp(eta[i])
-            residual[i] = -curvature[0, i]
-            total += curvature[0, i]
-        else:
-            log_ratio = eta[i] - loss.data[LOG_COUNT, i]
-            excess = math.expm1(log_ratio)
-            ratio = 1 + excess if excess > CANCELLING else math.exp(log_ratio)
-            residual[i] = -weight * count * excess
-            curvature[0, i] = weight * count * ratio
-            total += weight * count * (excess - log_ratio)
-    return total
+    return _sum_over_rows(loss.data, eta, residual, curvature[0])
 
 
 def simulated_rate(eta: Reals) -> Reals:

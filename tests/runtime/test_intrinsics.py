@@ -153,6 +153,18 @@ def test_exp():
     assert_array_equal(applied(vecmath.exp, beyond), [0, 0, np.inf, np.inf, np.nan])
 
 
+def test_expm1():
+    x = np.concatenate((np.linspace(-40, 700, 20_001), np.geomspace(1e-300, 1, 5000), -np.geomspace(1e-300, 1, 5000)))
+    assert_array_max_ulp(applied(vecmath.expm1, x), np.expm1(x), 3)
+    assert_array_equal(applied(vecmath.expm1, np.array([-np.inf, 0, 710, np.nan])), [-1, 0, np.inf, np.nan])
+
+
+def test_log():
+    x = np.concatenate((np.geomspace(1e-307, 1e308, 20_001), np.linspace(0.5, 2, 20_001), 1 + np.arange(-9, 9) * 2e-16))
+    assert_array_max_ulp(applied(vecmath.log, x), np.log(x), 3)
+    assert_array_equal(applied(vecmath.log, np.array([np.inf, np.nan])), [np.inf, np.nan])
+
+
 def test_log1p():
     x = np.concatenate((np.linspace(0, 1, 20_001), np.geomspace(1e-300, 1, 20_001)))
     assert_array_max_ulp(applied(vecmath.log1p, x), np.log1p(x), 2)
