@@ -164,7 +164,7 @@ class ColumnCache:
         self.columns = consecutive_columns(values, rows, np.zeros(1, np.int64), problem.response.offset.shape[1])
         self.facts = np.empty((3, 0))
 
-    def _owners(self) -> Indices:
+    def owners(self) -> Indices:
         """For each column, the first one of the same feature."""
         first_of = np.empty(self._problem.design.shape[1] + 1, np.int64)
         first_of[self._features[::-1]] = np.arange(len(self._features) - 1, -1, -1)  # the last to be assigned stays
@@ -187,7 +187,7 @@ class ColumnCache:
             stop = start[1:]
             first_row = np.zeros(size, np.int64)
         else:
-            owners = self._owners()[n_old:]
+            owners = self.owners()[n_old:]
             is_owner = (owners == new).nonzero()[0]
             values, rows, gathered = self._gather(features[is_owner])
             start = np.concatenate((old.start[:-1], new, gathered[-1:]))
@@ -271,7 +271,7 @@ class ColumnCache:
             np.add.accumulate(lengths, out=start[1:])
             _compact(old, kept, start)
         else:
-            owners = self._owners()
+            owners = self.owners()
             stored = (owners == np.arange(len(kept))).nonzero()[0]
             stored = stored[old.start[kept[stored]].argsort(kind="stable")]
             n_stored = len(stored)
@@ -286,7 +286,7 @@ class ColumnCache:
     def overwritten(self, places: Indices, vectors: list[Vector]) -> Columns:
         """A copy of the columns in which every variable of the feature at `places[i]` has `vectors[i]`, in full."""
         old = self.columns
-        owners = self._owners()
+        owners = self.owners()
         replacements = dict(zip(owners[places], vectors, strict=True))
         lengths = old.stop - old.start[:-1]
         lengths[owners[places]] = old.height

@@ -71,3 +71,14 @@ def curvature_by_trial(
         set_coef(model, j, model.coef[j] + typical_gradient / diagonal * direction[j])
     fall = gradient - _gradient_along(model, variables, direction)
     return max(fall / typical_gradient, LEAST_CURVATURE) * diagonal
+
+
+@inlined
+def tangential_scale(old_norm: float, new_norm: float, stiffness: float, curvature: float) -> float:
+    """What to multiply Newton's step across a block's direction by, given that the step changes its Euclidean norm.
+
+    The penalty's gradient is `stiffness` times the direction. It keeps to Newton's prediction if the step across grows
+    with the norm, and the loss's gradient does if the step is left alone. This weighs the two by their curvatures.
+    """
+    penalty_share = stiffness / (stiffness + curvature * old_norm) if stiffness > 0 else 0.0
+    return 1 + penalty_share * (new_norm / old_norm - 1)

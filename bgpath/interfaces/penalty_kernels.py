@@ -22,6 +22,8 @@ from bgpath.runtime.structs import by_reference
 
 # A gradient must pass its threshold by this fraction to count, or rounding would let in coefficients of 1e-16.
 KKT_MARGIN = 1e-12
+# A block has settled, and is left to Newton's method, if a sweep would change its norm by less than this fraction.
+SETTLED = 0.03
 
 
 class Limits(NamedTuple):
@@ -64,6 +66,8 @@ class PenaltyKernels(NamedTuple):
     needs_full_sweeps: bool = False  # Newton's method cannot be left to move the non-zero variables alone
     has_ties: bool = False  # a manifold may list tied variables
     unsteady_hessian: bool = False  # f's Hessian changes so fast that no Cholesky factor of it outlasts a round
+    # By variable, if f is a sum of norms of small blocks: the number of its block, from 0. See `subproblem.deflation`.
+    radial_blocks: Indices = np.empty(0, np.int64)
 
     # The penalty's own, which the solver never reads.
     parameters: Vector = np.empty(0)
@@ -127,6 +131,7 @@ def penalty_sweep(
     """Descend model + lam f from any point but its minimum, and return a lower bound on the decrease.
 
     Unless `full_sweep`, it need only move what Newton's method cannot: the variables at a kink or a bound.
+    With an `unsteady_hessian`, it may also move any others that have not settled.
     """
     raise NotImplementedError
 
@@ -177,6 +182,9 @@ def find_collisions(
 
 
 @virtual
-def retract(at: int, penalty: PenaltyKernels, active: Indices, weights: Vector, coef: Vector) -> None:
-    """Undo any kink that `coef` has crossed within the manifold's bounds, by a small move in the weighted norm."""
+def retract(at: int, penalty: PenaltyKernels, active: Indices, lam: float, weights: Vector, coef: Vector) -> None:
+    """Bring `coef` back to the manifold by a small move: undo any kink that it has crossed within the bounds.
+
+    `weights` are the loss's curvatures along the variables.
+    """
     raise NotImplementedError

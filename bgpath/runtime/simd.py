@@ -81,6 +81,15 @@ def total(values: Vector) -> float:
     return result
 
 
+@reduction
+def inner(one: Vector, other: Vector) -> float:
+    """one . other, for any length."""
+    result = 0.0
+    for i in range(len(one)):
+        result += one[i] * other[i]
+    return result
+
+
 def _int64_tuple(starts: Any) -> Any:
     return types.UniTuple(types.int64, len(starts))
 
@@ -112,15 +121,21 @@ def dot_tile(_: Any, left: Any, left_starts: Any, right: Any, right_starts: Any,
         lefts.check_range(left_starts, length)
         rights.check_range(right_starts, length)
 
-        sums = [stack_slot(builder, sum_type(None)) for _ in range(len(result))]
-        with vector_loop(context, builder, length, lanes, wider.bitwidth) as index:
-            left_vectors = [lefts.load(start, index) for start in left_starts]
-            right_vectors = [rights.load(start, index) for start in right_starts]
-            for start in ahead_starts:
-                rights.prefetch(start, index)
-            for slot, (a, b) in zip(sums, product(left_vectors, right_vectors), strict=True):
-                builder.store(multiply_add(builder, builder.load(slot), a, b), slot)
-        return context.make_tuple(builder, result, horizontal_sums(builder, [builder.load(slot) for slot in sums]))
+        # Each loop keeps its sums in at most half the registers, of which there are 32 with AVX-512 and else 16.
+        lefts_in_loop = max(register_bits(context) // 32 // len(right_starts), 1)
+        totals = []
+        for first in range(0, len(left_starts), lefts_in_loop):
+            some_starts = left_starts[first : first + lefts_in_loop]
+            sums = [stack_slot(builder, sum_type(None)) for _ in product(some_starts, right_starts)]
+            with vector_loop(context, builder, length, lanes, wider.bitwidth) as index:
+                left_vectors = [lefts.load(start, index) for start in some_starts]
+                right_vectors = [rights.load(start, index) for start in right_starts]
+                for start in ahead_starts:
+                    rights.prefetch(start, index)
+                for slot, (a, b) in zip(sums, product(left_vectors, right_vectors), strict=True):
+                    builder.store(multiply_add(builder, builder.load(slot), a, b), slot)
+            totals += horizontal_sums(builder, [builder.load(slot) for slot in sums])
+        return context.make_tuple(builder, result, totals)
 
     ahead_type = ahead or types.none
     return result(left, _int64_tuple(left_starts), right, _int64_tuple(right_starts), types.int64, ahead_type), emit

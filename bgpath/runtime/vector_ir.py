@@ -99,8 +99,7 @@ def select_lanes(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
 def multiply_add(builder: Any, total: Any, left: Any, right: Any) -> Any:
     """total + left * right. An integer `total` has half the lanes, each of which takes two neighbouring products."""
     if not isinstance(total.type.element, ir.IntType):
-        if left.type != total.type:
-            left = builder.sitofp(left, total.type)
+        left, right = (side if side.type == total.type else builder.sitofp(side, total.type) for side in (left, right))
         return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
     # Widening, multiplying and adding neighbours is the pattern that becomes vpmaddwd or vpdpwssd.
     lanes = left.type.count

@@ -14,11 +14,13 @@ SKETCH = "int8 sketch"
 ANCHORS = "scan at anchors"
 BOTH_SCANS = "scan at anchors, then in full"
 INT16 = "int16 columns"
+APPROXIMATE = "approximate rounds"
+DEFLATION = "deflation"
 GRAM_ROOT = "Gram mode on the root"
 GRAM_HESSIAN = "Gram mode on the identity"
 THREADS = "passes split between threads"
 MANY_ROWS = "100,000 rows or more"
-FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, GRAM_ROOT, GRAM_HESSIAN, THREADS, MANY_ROWS)
+FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, APPROXIMATE, DEFLATION, GRAM_ROOT, GRAM_HESSIAN, THREADS, MANY_ROWS)
 
 
 def _after(owner, name, note):
@@ -39,6 +41,8 @@ def fast_paths():
     reached = set()
     int16_steps = []
     workers_sums = []
+    lambdas_with_reference = []
+    radial_steps = []
     anchored = []  # for each scan so far, whether it was at anchors alone
 
     def scanned(_, screen, by_term, by_output, anchors=None):
@@ -56,6 +60,8 @@ def fast_paths():
 
     def built(workspace, problem, **_):
         int16_steps.append(workspace.sub.quantized.step)  # zero until a column is rounded
+        lambdas_with_reference.append(workspace.sub.reference.n_lambdas)
+        radial_steps.append(workspace.sub.radial.columns.step)
         workspace.sub.team.sums[:] = np.nan  # until a pass is split
         workers_sums.append(workspace.sub.team.sums)
         if problem.design.shape[0] >= 100_000:
@@ -69,5 +75,9 @@ def fast_paths():
         yield reached
     if any(steps.any() for steps in int16_steps):
         reached.add(INT16)
+    if any((count > 1).any() for count in lambdas_with_reference):
+        reached.add(APPROXIMATE)
+    if any(steps.any() for steps in radial_steps):
+        reached.add(DEFLATION)
     if not all(np.isnan(sums).all() for sums in workers_sums):
         reached.add(THREADS)

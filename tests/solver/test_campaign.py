@@ -25,12 +25,14 @@ def test_random_problems_are_proved(first):
 
 def test_medium_problems_are_proved_on_every_fast_path():
     plain = medium.Recipe(0, "gaussian", "L1", 1200, 40, "real", 0.5, "C", [], 30, 0.01, 1)
+    low_precision = coverage.INT16, coverage.APPROXIMATE
     expected = [
         (plain._replace(n=120, d=4000), {coverage.SKETCH, coverage.ANCHORS, coverage.BOTH_SCANS}),
-        (plain._replace(family="binomial", n=2500, d=120, n_threads=2), {coverage.INT16, coverage.THREADS}),
+        (plain._replace(family="binomial", n=2500, d=120, n_threads=2), {*low_precision, coverage.THREADS}),
         (plain, {coverage.GRAM_ROOT}),
         (plain._replace(d=110), {coverage.GRAM_HESSIAN}),
-        (plain._replace(family="cox", n=100_000, d=6, n_lambdas=3), {coverage.MANY_ROWS, coverage.INT16}),
+        (plain._replace(family="cox", n=100_000, d=6, n_lambdas=3), {coverage.MANY_ROWS, *low_precision}),
+        (plain._replace(penalty="SparseGroup", n=120, d=800), {coverage.DEFLATION}),
         (plain._replace(n=30, d=8, store="sparse"), set()),
     ]
     for recipe, paths in expected:

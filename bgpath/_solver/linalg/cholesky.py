@@ -339,6 +339,14 @@ def close_holes(factor: Factor) -> None:
 
 
 @routine
+def make_room(factor: Factor, n_wanted: int, n_entering: int) -> None:
+    """Before some variables enter, to make `n_wanted` in all. Holes slow every solve, but closing them is a copy."""
+    most_positions = n_wanted + n_wanted // 16 + 8
+    if factor.size[0] + n_entering > min(most_positions, len(factor.variable_at)):
+        close_holes(factor)
+
+
+@routine
 def restart(factor: Factor, curvature: Matrix) -> None:
     """Empty the factor, to build it afresh at this curvature."""
     for i in range(factor.size[0]):
@@ -364,13 +372,12 @@ def _schur_row(factor: Factor, k: int, count: int, row: Vector) -> None:
 
 
 @routine
-def append(team: ThreadTeam, factor: Factor, entering: Indices) -> None:
-    """Add variables E to those in the factor, F.
+def append(team: ThreadTeam, factor: Factor, entering: Indices, ridge: float) -> None:
+    """Add variables E to those in the factor, F. See RIDGE for `ridge`.
 
-    `right_sides` holds H_EF, by position, and `entering_hessian` holds H_EE.
+    `right_sides` holds H_EF, by position, followed by H_EE, of which only the lower triangle is read.
 
     The new factor is [[R, Z], [0, C]], where R'Z = H_FE, and C'C is the Schur complement H_EE - Z'Z.
-    Only the lower triangle of `entering_hessian` is read.
     """
     R = factor.values
     right_sides = factor.right_sides
@@ -378,6 +385,7 @@ def append(team: ThreadTeam, factor: Factor, entering: Indices) -> None:
     count = len(entering)
 
     for k in range(count):
+        copy(right_sides[k, size : size + count], factor.entering_hessian[k])
         fill(right_sides[k, size : padded(size + count)], 0.0)
     parts = min(parts_for(team, size * size * count // 4), count)
     parallel_for(team.task_slot, team.forward, _ForwardJob(factor=factor, n_sides=count), parts)
@@ -398,8 +406,8 @@ def append(team: ThreadTeam, factor: Factor, entering: Indices) -> None:
             for c in range(unsigned(k), unsigned(count)):
                 row[c] -= scale * earlier_row[c]
         diagonal = factor.entering_hessian[k, k]
-        ridge = RIDGE * diagonal if row[k] < _SMALL_PIVOT * diagonal else 0.0
-        inverse = 1 / math.sqrt(max(abs(row[k]) + ridge, 1e-300))
+        added = ridge * diagonal if row[k] < _SMALL_PIVOT * diagonal else 0.0
+        inverse = 1 / math.sqrt(max(abs(row[k]) + added, 1e-300))
         for c in range(unsigned(k), unsigned(count)):
             row[c] *= inverse
         fill(R[factor.origin[p] + _line_start(p) : factor.origin[p] + p + 1], 0.0)

@@ -11,21 +11,23 @@ import math
 
 from bgpath._common.arrays import Flags, Indices, Vector
 from bgpath._solver.linalg.parallel_ops import dots
+from bgpath._solver.subproblem.approximate import approximate_gradient, set_reference
 from bgpath._solver.subproblem.duality_gap import gradient_noise
 from bgpath._solver.subproblem.grouped.norms import flag_features
-from bgpath._solver.subproblem.state import Point, Step, Subproblem
+from bgpath._solver.subproblem.state import GRADIENT_ERROR, Point, Step, Subproblem
 from bgpath.runtime.jit import each, inlined, reduction, routine
 from bgpath.runtime.simd import list_set
 
 
 @reduction
-def _move_to(vector: Vector, target: Vector, scale: float) -> float:
-    """Set `vector` to scale * target, and return the distance that it has moved."""
-    squares = 0.0
+def _move_to(vector: Vector, target: Vector, scale: float) -> tuple[float, float]:
+    """Set `vector` to scale * target. Returns the distance that it has moved, and the target's sum of squares."""
+    squares = target_squares = 0.0
     for i in range(len(vector)):
         squares += (scale * target[i] - vector[i]) ** 2
+        target_squares += target[i] * target[i]
         vector[i] = scale * target[i]
-    return math.sqrt(squares)
+    return math.sqrt(squares), target_squares
 
 
 @inlined
@@ -43,7 +45,7 @@ def list_flagged(sub: Subproblem, coef: Vector, gradient_bound: Vector, flags: F
 
 
 @routine
-def find_candidates(sub: Subproblem, point: Point, step: Step, lam: float) -> int:
+def find_candidates(sub: Subproblem, point: Point, step: Step, lam: float, may_approximate: bool) -> int:
     """List the candidates in `step.candidates`, with their gradients up to date, and return their number.
 
     The unpenalised variables have a threshold of 0, so they always begin the list.
@@ -52,17 +54,24 @@ def find_candidates(sub: Subproblem, point: Point, step: Step, lam: float) -> in
     bound = point.gradient_bound
     threshold = sub.penalty.threshold
     flags = step.flags
-    distance = _move_to(point.dual_when_bounded, point.dual, 1 / lam)
+    distance, dual_squares = _move_to(point.dual_when_bounded, point.dual, 1 / lam)
     for j in range(len(coef)):
         bound[j] += distance * sub.norm[j]
         flags[j] = is_candidate(coef[j], bound[j], threshold[j])
     possible = step.listed[: list_flagged(sub, coef, bound, flags, step.listed)]
-    dots(sub.team, sub.columns, possible, point.dual, point.gradient)
+    is_approximate = may_approximate and sub.reference.gradient != 0
+    if is_approximate:
+        approximate_gradient(sub.reference.gradient, sub, point, step, possible, lam)
+    else:
+        dots(sub.team, sub.columns, possible, point.dual, point.gradient)
+        if sub.reference.gradient:
+            set_reference(sub, point, possible)
 
-    noise = gradient_noise(point)
+    noise = gradient_noise(len(point.dual), dual_squares)
     for j in range(sub.n_free):  # at a bound, a copy of a projected column has only rounding for a gradient
         point.gradient[j] *= abs(point.gradient[j]) > noise * sub.norm[j]
     for j in each(possible):
-        bound[j] = abs(point.gradient[j]) / lam
+        error = step.scratch[GRADIENT_ERROR, j] if is_approximate else 0.0
+        bound[j] = (abs(point.gradient[j]) + error) / lam
         flags[j] = is_candidate(coef[j], bound[j], threshold[j])
     return list_flagged(sub, coef, bound, flags, step.candidates)

@@ -32,8 +32,8 @@ from bgpath._solver.subproblem.state import FREE_STEP, NewtonSystem, Point, Step
 from bgpath.designs.columns import dot, weighted_square
 from bgpath.interfaces.loss import DualPoint, apply_hessian, loss_gap
 from bgpath.interfaces.penalty_kernels import ActiveManifold, penalty_gap
-from bgpath.runtime.jit import each, reduction, routine
-from bgpath.runtime.simd import copy, dot_tile, fill, total
+from bgpath.runtime.jit import each, inlined, reduction, routine
+from bgpath.runtime.simd import copy, fill, inner, total
 
 RESOLUTION = 1e-15  # no gap below this fraction of the objective is claimed
 PROJECTION_PASSES = 2  # the second removes what rounding left of the first
@@ -44,12 +44,57 @@ SHORT_SUM = 4096  # terms. Beyond this the error grows with their number, as equ
 WELL_WITHIN_NOISE = 50  # how many times smaller than its noise an intercept's gradient must be to need no projection
 
 
+@inlined
+def gradient_noise(n: int, dual_squares: float) -> float:
+    """What rounding alone can make of the gradient of a column of norm 1, if the dual point has n entries."""
+    return SUM_NOISE * max(n / SHORT_SUM, 1.0) * math.sqrt(dual_squares)
+
+
+@reduction
+def _sums(residual: Vector, curvature: Vector) -> tuple[float, float, float]:
+    """Of the residual, of its squares, and of the curvature."""
+    residual_sum = squares = curvature_sum = 0.0
+    for i in range(len(residual)):
+        residual_sum += residual[i]
+        squares += residual[i] * residual[i]
+        curvature_sum += curvature[i]
+    return residual_sum, squares, curvature_sum
+
+
+@reduction
+def _subtract_multiple(residual: Vector, change: float, curvature: Vector, out: Vector) -> float:
+    """out = residual - change * curvature. Returns its sum."""
+    result = 0.0
+    for i in range(len(out)):
+        out[i] = value = residual[i] - change * curvature[i]
+        result += value
+    return result
+
+
 @routine
-def gradient_noise(point: Point) -> float:
-    """What rounding alone can make of the gradient of a column of norm 1."""
-    n = len(point.dual)
-    dual_norm = math.sqrt(dot_tile(point.dual, (0,), point.dual, (0,), n)[0])
-    return SUM_NOISE * max(n / SHORT_SUM, 1.0) * dual_norm
+def _project_off_intercept(sub: Subproblem, point: Point, step: Step) -> tuple[float, bool]:
+    """`project_residual` in closed form, for a lone intercept and a diagonal Hessian. v is then one number."""
+    gradient, squares, curvature = _sums(point.residual, point.curvature[0])
+    negligible = gradient_noise(len(point.dual), squares) / WELL_WITHIN_NOISE * sub.norm[0]
+    step.base[0] = point.coef[0]
+    length = 0.0
+    for turn in range(PROJECTION_PASSES):
+        change = 0.0 if abs(gradient) <= negligible else gradient / max(curvature, 1e-300)
+        if turn == 0 or change != 0:
+            gradient = _subtract_multiple(
+                point.dual if turn else point.residual, change, point.curvature[0], point.dual
+            )
+        step.base[0] += change
+        length += abs(change)
+    is_short = sub.loss.quadratic or point.control.trust_projection or length <= LONGEST_CHANGE
+    return length * length * curvature, is_short
+
+
+@routine
+def skip_projection(sub: Subproblem, point: Point, step: Step) -> None:
+    """Take the residual itself for the dual point. It serves for a step and for `estimated_gap`, but proves nothing."""
+    copy(point.residual, point.dual)
+    copy(point.coef[: sub.n_free], step.base)
 
 
 @reduction
@@ -84,8 +129,7 @@ def _project_off(
     sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, free_factor: Factor, free: Indices
 ) -> tuple[float, bool]:
     """`project_residual`, off the columns of these unpenalised variables. Their last change is left in FREE_STEP."""
-    copy(point.residual, point.dual)
-    copy(point.coef[: sub.n_free], step.base)
+    skip_projection(sub, point, step)
     change = step.scratch[FREE_STEP]
     length = 0.0  # of v, in the Hessian's norm
     is_short = True
@@ -93,14 +137,11 @@ def _project_off(
         return length, is_short
     for turn in range(PROJECTION_PASSES):
         dots(sub.team, sub.columns, free, point.dual, point.gradient)
-        # For another column, with little weight or a near copy, even such a gradient could call for a long step.
-        if sub.lone_intercept and abs(point.gradient[0]) <= gradient_noise(point) / WELL_WITHIN_NOISE * sub.norm[0]:
-            break
         if turn == 0:
             if not sub.loss.quadratic or free_factor.size[0] == 0:
                 restart(free_factor, point.curvature)
-            system = NewtonSystem(active=free, tied=free[:0], lam=0.0, factored=True, rotated=False)
-            update_factor(sub, sub.columns, point, step, manifold, system, free_factor)
+            system = NewtonSystem(active=free, tied=free[:0], variables=free, lam=0.0, factored=True, rotated=False)
+            update_factor(sub, sub.columns, point, step, manifold, system, free_factor, False)
 
         fill(change[: sub.n_free], 0.0)
         add_solution(free_factor, point.gradient, change)
@@ -125,7 +166,7 @@ def _project_off(
 def _first_to_meet_a_bound(sub: Subproblem, point: Point, step: Step, free: Indices) -> int:
     """The place in `free` of the variable that the last change leads to a bound first. -1 if no gradient is left."""
     dots(sub.team, sub.columns, free, point.dual, point.gradient)
-    noise = gradient_noise(point)
+    noise = gradient_noise(len(point.dual), inner(point.dual, point.dual))
     _, lower, upper = sub.penalty.limits
     change = step.scratch[FREE_STEP]
     has_gradient = False
@@ -149,6 +190,8 @@ def project_residual(
 
     Returns an upper bound on v'Hv, and whether v is short enough for the loss's share of the gap to be bounded.
     """
+    if sub.lone_intercept:
+        return _project_off_intercept(sub, point, step)
     n_free = add_unpenalised(sub, manifold, point.coef, 0)
     while True:
         free = manifold.active[:n_free]
@@ -165,15 +208,28 @@ def project_residual(
 
 
 @routine
+def _penalised_share(
+    sub: Subproblem, point: Point, gradient: Vector, candidates: Indices, lam: float
+) -> tuple[float, float]:
+    penalised = candidates[sub.n_free :]
+    if sub.is_grouped:
+        return gap_of_norms(sub.grouped.kernels.gap, sub, point.coef, gradient, penalised, lam)
+    return penalty_gap(sub.penalty.gap, sub.penalty, point.coef, gradient, penalised, lam)
+
+
+@routine
+def estimated_gap(sub: Subproblem, point: Point, candidates: Indices, lam: float, loss: float) -> float:
+    """About what `duality_gap` would be, after `skip_projection`."""
+    scale, share = _penalised_share(sub, point, point.gradient, candidates, lam)
+    return share + abs(loss) * (1 - scale) ** 2
+
+
+@routine
 def penalty_share(
     sub: Subproblem, point: Point, gradient: Vector, candidates: Indices, lam: float
 ) -> tuple[float, float]:
     """The scale s that makes `gradient` dual feasible, and the share of the gap that the penalty and bounds have."""
-    penalised = candidates[sub.n_free :]
-    if sub.is_grouped:
-        scale, share = gap_of_norms(sub.grouped.kernels.gap, sub, point.coef, gradient, penalised, lam)
-    else:
-        scale, share = penalty_gap(sub.penalty.gap, sub.penalty, point.coef, gradient, penalised, lam)
+    scale, share = _penalised_share(sub, point, gradient, candidates, lam)
 
     # An unpenalised variable with a gradient left could gain at most that times the distance to its bound.
     _, lower, upper = sub.penalty.limits

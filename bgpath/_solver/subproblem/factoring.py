@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from bgpath._common.arrays import Indices
-from bgpath._solver.linalg.cholesky import Factor, append, close_holes, delete
+from bgpath._solver.linalg import quantized
+from bgpath._solver.linalg.cholesky import RIDGE, Factor, append, delete, make_room
 from bgpath._solver.linalg.parallel_ops import cross
-from bgpath._solver.subproblem.grouped.coordinates import rotated_hessian_product
+from bgpath._solver.subproblem.hessian import add_image, finish_product, prepare_products
 from bgpath._solver.subproblem.state import HESSIAN_ROW, TIE_HASH, UNIT_VECTOR, NewtonSystem, Point, Step, Subproblem
-from bgpath.designs.columns import Columns, add, weighted_square
+from bgpath.designs.columns import Columns, add, add_weighted, weighted_square
 from bgpath.interfaces.loss import apply_hessian
 from bgpath.interfaces.penalty_kernels import ActiveManifold, coupling_entries
-from bgpath.runtime.jit import each, inlined, routine
+from bgpath.runtime.jit import each, inlined, kernel, routine, virtual
 from bgpath.runtime.simd import fill
 
 # The Hessian of a loss that is no sum over rows is a difference of two terms. This fraction of the first is rounding.
@@ -19,60 +20,84 @@ SAME_HASH = 1e-10  # relative: a hash is a sum, whose order may have changed
 
 
 @inlined
-def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, entrants: Indices) -> None:
-    """Put the entrants' rows of X'HX where `append` takes them from, with H as it was when the factor began."""
-    images = factor.hessian_columns[: len(entrants)]
-    for k in range(len(entrants)):
+def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, count: int, is_quantized: bool) -> None:
+    """Put `count` entrants' rows of X'HX where `append` takes them from, with H as it was when the factor began."""
+    size = factor.size[0]
+    members = factor.variable_at[: size + count]
+    images = factor.hessian_columns[:count]
+    for k in range(count):
         fill(images[k], 0.0)
-        add(columns, entrants[k], 1.0, images[k])
-        apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
-    cross(sub.team, columns, factor.variable_at[: factor.size[0]], images, factor.right_sides)
-    cross(sub.team, columns, entrants, images, factor.entering_hessian)
+        if sub.loss.diagonal:
+            add_weighted(columns, members[size + k], 1.0, factor.curvature[0], images[k])
+        else:
+            add(columns, members[size + k], 1.0, images[k])
+            apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
+    if is_quantized:
+        quantized.cross(sub.quantized.cross, sub.team, sub.quantized, columns, members, images, factor.right_sides)
+    else:
+        cross(sub.team, columns, members, images, factor.right_sides)
 
 
-@inlined
-def _rotated_loss_entries(
+@virtual
+def rotated_entries(
+    at: int,
     sub: Subproblem,
     point: Point,
     step: Step,
     manifold: ActiveManifold,
     system: NewtonSystem,
     factor: Factor,
-    entrants: Indices,
+    count: int,
 ) -> None:
-    """The same in coordinates that have no columns of their own. Their factor never outlasts a round."""
+    """`_loss_entries` in coordinates that have no columns of their own. Their factor never outlasts a round."""
+    raise NotImplementedError
+
+
+@kernel
+def entries_by_products(
+    sub: Subproblem,
+    point: Point,
+    step: Step,
+    manifold: ActiveManifold,
+    system: NewtonSystem,
+    factor: Factor,
+    count: int,
+) -> None:
+    size = factor.size[0]
+    members = factor.variable_at[: size + count]
     unit = step.scratch[UNIT_VECTOR]  # all zero between calls
     row = step.scratch[HESSIAN_ROW]
-    for k in range(len(entrants)):
-        unit[entrants[k]] = 1.0
-        rotated_hessian_product(sub.grouped.kernels.hessian_product, sub, point, step, manifold, system, unit, row)
-        unit[entrants[k]] = 0.0
-        for p in range(factor.size[0]):
-            factor.right_sides[k, p] = row[factor.variable_at[p]]
-        for p in range(len(entrants)):
-            factor.entering_hessian[k, p] = row[entrants[p]]
+    prepare_products(sub, point, step, manifold, system)
+    for k in range(count):
+        unit[members[size + k]] = 1.0
+        fill(step.rows, 0.0)
+        add_image(sub, point, step, manifold, system, unit)
+        unit[members[size + k]] = 0.0
+        finish_product(sub, point, step, manifold, system, unit, row)  # a vector of zeros leaves out the penalty
+        for p in range(size + count):
+            factor.right_sides[k, p] = row[members[p]]
 
 
 @inlined
 def _add_penalty_entries(
-    sub: Subproblem, manifold: ActiveManifold, lam: float, factor: Factor, entrants: Indices, is_new: bool
+    sub: Subproblem, manifold: ActiveManifold, lam: float, factor: Factor, count: int, is_new: bool
 ) -> None:
     at = sub.penalty.hooks.coupling_entries
-    for k in range(len(entrants)):
-        i = entrants[k]
-        factor.entering_hessian[k, k] += lam * manifold.curvature[i]
+    for k in range(count):
+        p = factor.size[0] + k
+        i = factor.variable_at[p]
+        factor.right_sides[k, p] += lam * manifold.curvature[i]
         # Couplings from different iterates could make the matrix indefinite, so only a new factor gets them.
         if at and is_new:
-            coupling_entries(at, sub.penalty, lam, i, factor.variable_at[: factor.size[0]], factor.right_sides[k])
-            coupling_entries(at, sub.penalty, lam, i, entrants[: k + 1], factor.entering_hessian[k])
+            coupling_entries(at, sub.penalty, lam, i, factor.variable_at[: p + 1], factor.right_sides[k])
 
 
 @inlined
 def _add_rounding_ridge(sub: Subproblem, columns: Columns, factor: Factor, entrants: Indices) -> None:
     """Without it, where the loss is flat an unpenalised variable's step would be noise divided by noise."""
-    for k in range(len(entrants)):
-        if entrants[k] < sub.n_free:
-            factor.entering_hessian[k, k] += CANCELLED * weighted_square(columns, entrants[k], factor.curvature[0])
+    for k, j in enumerate(entrants):
+        if j < sub.n_free:
+            factor.right_sides[k, factor.size[0] + k] += CANCELLED * weighted_square(columns, j, factor.curvature[0])
 
 
 @inlined
@@ -111,27 +136,28 @@ def update_factor(
     manifold: ActiveManifold,
     system: NewtonSystem,
     factor: Factor,
+    is_quantized: bool,
 ) -> None:
-    """Make the factor hold exactly the system's active variables."""
+    """Make the factor hold exactly the system's active variables. If `is_quantized`, it is only for preconditioning."""
     is_new = factor.size[0] == 0
     n_missing = _delete_outdated(sub, step, manifold, system, factor)
-    n_active = len(system.active)
-    most_positions = n_active + n_active // 16 + 8  # holes slow every solve, but closing them copies the factor
-    if factor.size[0] + n_missing > min(most_positions, len(factor.variable_at)):
-        close_holes(factor)
+    make_room(factor, len(system.active), n_missing)
 
     batch_size = len(factor.right_sides)
     for first in range(0, n_missing, batch_size):
         if point.control.interrupted:
-            return
+            break
         entrants = step.listed[first : min(first + batch_size, n_missing)]
+        count = len(entrants)
+        for k in range(count):
+            factor.variable_at[factor.size[0] + k] = entrants[k]
         if system.rotated:
-            _rotated_loss_entries(sub, point, step, manifold, system, factor, entrants)
+            rotated_entries(sub.kernels.rotated_entries, sub, point, step, manifold, system, factor, count)
         else:
-            _loss_entries(sub, columns, factor, entrants)
+            _loss_entries(sub, columns, factor, count, is_quantized)
         if not sub.loss.by_row:
             _add_rounding_ridge(sub, columns, factor, entrants)
-        _add_penalty_entries(sub, manifold, system.lam, factor, entrants, is_new)
-        append(sub.team, factor, entrants)
+        _add_penalty_entries(sub, manifold, system.lam, factor, count, is_new)
+        append(sub.team, factor, entrants, quantized.RIDGE if is_quantized else RIDGE)
         for j in each(entrants):
             factor.tie_hash[factor.position[j]] = step.scratch[TIE_HASH, j]

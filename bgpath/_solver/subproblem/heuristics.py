@@ -7,33 +7,32 @@ import math
 from bgpath._common.arrays import Indices
 from bgpath._solver.subproblem.manifold import find_manifold
 from bgpath._solver.subproblem.state import Point, Step, Subproblem
-from bgpath.designs.columns import length
 from bgpath.interfaces.penalty_kernels import ActiveManifold
 from bgpath.runtime.jit import each, inlined, routine
+from bgpath.runtime.simd import fill
 
 EVENT_WINDOW = 0.25  # see `stay_on_manifold`
 USUAL_ROUNDS = 4  # for one lambda
 
-MAX_FACTOR = 6000  # variables; their factor takes 150 MB
-MAX_UNSTEADY_FACTOR = 40  # variables, for a factor that is built anew in every round
-COLUMN_OVERHEAD = 20  # what reading a column costs beyond its length, in values
-# A factor pays while its size squared is at most this multiple of the values in its columns.
-NEW_FACTOR_RATIO = 4
-EXISTING_FACTOR_RATIO = 6
-# In the first rounds most ties change, so a factor with ties that has more variables and rows than this is put off.
-LARGE_TIED_SIZE = 700
-LARGE_TIED_HEIGHT = 300
-UNSETTLED_ROUNDS = 6
+# The rounds that may be provisional, and the gap, as a multiple of its goal, below which the next round is exact. The
+# error of `approximate` products is the larger for being averaged over fewer rows, so below some number that gap rises.
+PROVISIONAL_ROUNDS = 6
+NEARLY_CONVERGED = 1000
+WELL_AVERAGED_ROWS = 20_000
 
-QUANTIZED_COST = 0.4  # of an iteration on low-precision columns, beside one on float64
-CLEAR_MARGIN = 4  # times the root mean square of the active variables' KKT errors
+TALL_RATIO = 10  # rows for each active variable
+# Multiples of the root mean square of the active variables' KKT errors. See `list_clear_violators`.
+CLEAR_MARGIN = 0.5
+NEAR_COPY_MARGIN = 4
+LAST_OUTPUT_MARGIN = 8
 
 # Forcing terms, as in inexact Newton methods (Dembo, Eisenstat and Steihaug, 1982, SIAM J. Numer. Anal. 19, 400).
 LOOSEST_FORCING = 0.3
 FORCING_WITH_TIES = 0.15  # the manifold is likely to change
 FIRST_FORCING = 0.05  # the same, in a lambda's first round
 USUAL_FORCING = 0.01
-TALL_FORCING = 1e-4  # with ten rows for each variable, iterations converge fast and the manifold holds
+TALL_FORCING = 1e-5  # if a round costs several iterations: on int16 columns, or with this many rows
+COSTLY_ROUND_ROWS = 5000
 
 # Levenberg's rule: damping grows after a backtrack, and shrinks after a full step.
 DAMPING_GROWTH = 4
@@ -58,46 +57,46 @@ def may_have_near_copies(sub: Subproblem, point: Point) -> bool:
 
 
 @inlined
+def projection_is_costly(sub: Subproblem) -> bool:
+    """Whether it needs a new factor in every round."""
+    return not sub.loss.quadratic and sub.n_free > 0 and not sub.lone_intercept
+
+
+@inlined
+def may_be_provisional(sub: Subproblem, point: Point, turn: int) -> bool:
+    """Whether a round may skip the projection or use `approximate` products, and so only estimate its gap."""
+    control = point.control
+    saves_time = sub.reference.eta != 0 or projection_is_costly(sub)
+    is_routine = control.last_lambda > 0 and not (control.ill_conditioned or control.evaluate_only)
+    return saves_time and is_routine and turn < PROVISIONAL_ROUNDS and sub.n_free < len(point.coef)
+
+
+@inlined
+def is_nearly_converged(sub: Subproblem, gap: float, goal: float) -> bool:
+    """Whether the next round should be exact, since a step from this gap is likely to reach the goal."""
+    return gap <= NEARLY_CONVERGED * goal * max(WELL_AVERAGED_ROWS / sub.columns.height, 1.0)
+
+
+@inlined
+def needs_full_sweep(sub: Subproblem, factored: bool, turn: int) -> bool:
+    """Newton's method can be left to move the non-zero variables if it has a factor, or else the settled blocks."""
+    if sub.penalty.needs_full_sweeps:
+        return True
+    if sub.penalty.unsteady_hessian:
+        return factored or turn >= USUAL_ROUNDS
+    return not factored
+
+
+@inlined
 def needs_fresh_factor(sub: Subproblem, point: Point, turn: int) -> bool:
     """A long step between near copies spoils the other coefficients, so a slow lambda mends them every other round."""
     return turn > USUAL_ROUNDS and turn % 2 == 1 and may_have_near_copies(sub, point)
 
 
-@routine
-def worth_factoring(sub: Subproblem, point: Point, candidates: Indices, has_factor: bool, turn: int) -> bool:
-    """Solving with a factor reads size^2 values, and an iteration without one reads every active column twice."""
-    if not sub.kernels.conjugate_gradients:
-        return True
-    size = stored = 0
-    for j in candidates:
-        if point.coef[j] != 0:
-            size += 1
-            stored += length(sub.columns, j) + COLUMN_OVERHEAD
-    if size > MAX_FACTOR or len(candidates) > 2 * MAX_FACTOR:
-        return False
-    if point.control.ill_conditioned:
-        return True
-    if sub.penalty.unsteady_hessian:
-        return size <= MAX_UNSTEADY_FACTOR
-    is_large = size > LARGE_TIED_SIZE and sub.columns.height > LARGE_TIED_HEIGHT
-    if sub.penalty.has_ties and is_large and turn < UNSETTLED_ROUNDS:
-        return False
-    if sub.loss.quadratic and not sub.loss.diagonal:  # the loss's Hessian is then a dense matrix
-        stored += size * sub.columns.height
-    return size * size <= (EXISTING_FACTOR_RATIO if has_factor else NEW_FACTOR_RATIO) * stored
-
-
 @inlined
-def excess_cost(iterations: int, is_quantized: bool) -> float:
-    """What these iterations cost beyond an exact factor's one solve, which is worth half an iteration."""
-    return (iterations - 0.5) * (QUANTIZED_COST if is_quantized else 1.0)
-
-
-@inlined
-def worth_refactoring(point: Point, size: int) -> bool:
-    """Whether the iterations that a stale factor has added would by now have paid for a new one."""
-    factoring_cost = 6 + size / 12  # in iterations
-    return point.control.excess_iterations > factoring_cost
+def _is_tall(point: Point, n_active: int) -> bool:
+    """If so, the variables hardly disturb one another: iterations converge fast, and the manifold holds."""
+    return TALL_RATIO * n_active < len(point.eta)
 
 
 @routine
@@ -108,15 +107,32 @@ def list_clear_violators(
 
     A zero is marginal if its violation of the KKT conditions is within the active variables' own error. Most
     would enter, only to leave again once the active variables have converged.
+
+    If only differences between outputs matter, a feature's gradients sum to zero. So the last of its outputs is often
+    at its threshold exactly, but for all the others' errors, and would make the Hessian singular by entering.
     """
     n_active = find_manifold(sub, manifold, point.coef, candidates, False)[0]
     squares = 0.0
     for j in each(manifold.active[:n_active]):
         squares += ((point.gradient[j] / lam - manifold.slope[j]) / sub.norm[j]) ** 2
-    margin = CLEAR_MARGIN * math.sqrt(squares / max(n_active, 1))
+    error = math.sqrt(squares / max(n_active, 1))
+    usual_margin = 0.0 if _is_tall(point, n_active) else CLEAR_MARGIN * error
+    if point.control.has_small_pivots:
+        usual_margin = NEAR_COPY_MARGIN * error
+    last_output_margin = LAST_OUTPUT_MARGIN * error * math.sqrt(sub.n_outputs)
+
+    counts_outputs = len(sub.first_of_feature) > 0
+    n_outputs_in_use = step.partner  # by a feature's first variable
+    if counts_outputs:
+        fill(n_outputs_in_use, 0)
+        for j in each(manifold.active[:n_active]):
+            n_outputs_in_use[sub.first_of_feature[j]] += 1
+
     count = 0
     for j in candidates:
-        is_marginal = point.gradient_bound[j] < sub.penalty.threshold[j] + margin * sub.norm[j]
+        is_last_output = counts_outputs and n_outputs_in_use[sub.first_of_feature[j]] == sub.n_outputs - 1
+        margin = last_output_margin if is_last_output else usual_margin
+        is_marginal = abs(point.gradient[j]) / lam < sub.penalty.threshold[j] + margin * sub.norm[j]
         if point.coef[j] != 0 or j < sub.n_free or not is_marginal:
             step.listed[count] = j
             count += 1
@@ -124,11 +140,11 @@ def list_clear_violators(
 
 
 @routine
-def forcing_term(sub: Subproblem, wanted_reduction: float, n_active: int, turn: int) -> float:
+def forcing_term(sub: Subproblem, point: Point, wanted_reduction: float, n_active: int, turn: int) -> float:
     """How far conjugate gradients should go: no further than the gap needs, or than the manifold is likely to hold."""
     if sub.penalty.has_ties:
         tightest = FORCING_WITH_TIES
-    elif 10 * n_active < sub.columns.height and len(sub.quantized.codes) > 0:
+    elif _is_tall(point, n_active) and (len(sub.quantized.codes) > 0 or len(point.eta) > COSTLY_ROUND_ROWS):
         tightest = TALL_FORCING
     else:
         tightest = FIRST_FORCING if turn == 0 else USUAL_FORCING
@@ -145,7 +161,7 @@ def adjust_damping(
     new = damping
     if n_backtracks == 0 or factor_is_exact:
         new = damping / DAMPING_DECAY if damping > NEGLIGIBLE_DAMPING else 0.0
-    elif (sub.penalty.needs_full_sweeps and not factored) or turn >= UNDAMPED_ROUNDS:
+    elif ((sub.penalty.needs_full_sweeps or sub.penalty.unsteady_hessian) and not factored) or turn >= UNDAMPED_ROUNDS:
         new = min(max(DAMPING_GROWTH * damping, FIRST_DAMPING), 1.0)
     if turn == 0:
         control.damping = new

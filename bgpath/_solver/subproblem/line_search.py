@@ -11,7 +11,7 @@ import math
 from bgpath._common.arrays import Indices, Vector
 from bgpath._solver.subproblem.grouped.coordinates import leave_coordinates
 from bgpath._solver.subproblem.manifold import clip_to_manifold
-from bgpath._solver.subproblem.objective import evaluate_trial
+from bgpath._solver.subproblem.objective import evaluate_exactly, evaluate_trial
 from bgpath._solver.subproblem.state import NewtonSystem, Point, Step, Subproblem
 from bgpath.interfaces.penalty_kernels import ActiveManifold, retract
 from bgpath.runtime.jit import each, reduction, routine
@@ -24,6 +24,7 @@ ROUNDING = 1e-14  # objectives this near, relatively, cannot be told apart
 # What each row can add to that. A loss is a plain sum, and its equal terms, as counts give, all round the same way.
 ROUNDING_PER_ROW = 2e-17
 ETA_ROUNDING = 4e-16  # the relative error of a row's linear predictor
+APPROXIMATION = 1e-7  # relative: the usual error in an objective from `approximate` is well below this
 
 
 @reduction
@@ -58,7 +59,7 @@ def _try_newton(
         step.trial[j] = step.target[j] - (1 - length) * (step.target[j] - step.origin[j])
     if sub.penalty.hooks.retract:
         clip_to_manifold(sub, manifold, system.active, system.tied[:0], step.trial)
-        retract(sub.penalty.hooks.retract, sub.penalty, system.active, step.weight, step.trial)
+        retract(sub.penalty.hooks.retract, sub.penalty, system.active, system.lam, step.weight, step.trial)
     clip_to_manifold(sub, manifold, system.active, system.tied, step.trial)
     if system.rotated:
         leave_coordinates(sub.grouped.kernels.leave_coordinates, sub, step.trial)
@@ -86,9 +87,13 @@ def line_search(
     candidates: Indices,
     objective: float,
     model_decrease: float,
+    may_approximate: bool,
 ) -> tuple[float, float, int]:
     """Move the point to the first trial that is good enough. Returns its loss, its objective and the trials refused."""
     highest = _no_worse_than(sub, point, candidates, objective)
+    is_inexact = point.control.eta_is_approximate or (may_approximate and sub.reference.eta != 0)
+    if is_inexact:
+        highest += APPROXIMATION * abs(objective)
     attempt = 0
     while True:
         sweep_length = 1.0
@@ -97,10 +102,15 @@ def line_search(
         else:
             sweep_length = 0.5 ** (attempt - NEWTON_TRIES) if attempt < ALL_TRIES else 0.0
             _try_sweep(point, step, candidates, sweep_length)
-        loss, new_objective = evaluate_trial(sub, point, step, candidates, system.lam)
+        loss, new_objective = evaluate_trial(sub, point, step, candidates, system.lam, may_approximate and is_inexact)
         good_enough = new_objective <= highest - ARMIJO_FRACTION * sweep_length * model_decrease
         if good_enough or sweep_length == 0 or point.control.interrupted:
             for j in each(candidates):
                 point.coef[j] = step.trial[j]
             return loss, new_objective, attempt
-        attempt += 1
+        if is_inexact:  # the comparison itself may be at fault, so start again without that shortcut
+            is_inexact = False
+            objective = evaluate_exactly(sub, point, step, candidates, system.lam)[1]
+            highest = _no_worse_than(sub, point, candidates, objective)
+        else:
+            attempt += 1

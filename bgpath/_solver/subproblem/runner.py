@@ -11,6 +11,7 @@ from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._common.quick import filled
 from bgpath._solver.linalg import cholesky
 from bgpath._solver.linalg.parallel_ops import single_thread_team
+from bgpath._solver.linalg.quantized_store import QuantizedStore
 from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.rounding import uncentred_y
 from bgpath._solver.subproblem.solve import solve_batch
@@ -54,6 +55,8 @@ class Runner:
             team=single_thread_team(forward=forward),
             penalty_state=problem.penalty.initial_state()[None].repeat(problem.n_penalty_terms, axis=0),
             mean_of_y=uncentred_y(problem),
+            curvature=self.curvature,
+            quantized_store=QuantizedStore(),
             rows=by_row[4],
             image=by_row[5],
         )

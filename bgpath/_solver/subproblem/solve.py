@@ -11,6 +11,9 @@ Each lambda starts from a warm start and takes rounds until its duality gap is s
 
 Steps 2 and 5 alone are a proximal Newton method (Lee, Sun and Saunders, 2014, SIAM J. Optim. 24, 1420), so the rounds
 converge. Steps 3 and 4 make them few: about two for each lambda, before the last gap is measured.
+
+A round that is unlikely to be the last may be provisional. It then only estimates the gap, from `approximate` products
+or with no projection. A lambda always ends with an exact round.
 """
 
 from __future__ import annotations
@@ -20,14 +23,22 @@ from typing import NamedTuple
 
 from bgpath._common.arrays import Vector
 from bgpath._solver.linalg.cholesky import Factor, has_small_pivot, restart
-from bgpath._solver.subproblem import heuristics
+from bgpath._solver.subproblem import cost_model, heuristics
 from bgpath._solver.subproblem.active_set import stay_on_manifold
 from bgpath._solver.subproblem.candidates import find_candidates
-from bgpath._solver.subproblem.duality_gap import RESOLUTION, duality_gap, project_residual
+from bgpath._solver.subproblem.duality_gap import (
+    RESOLUTION,
+    duality_gap,
+    estimated_gap,
+    project_residual,
+    skip_projection,
+)
+from bgpath._solver.subproblem.grouped.coordinates import n_variables_in_use
+from bgpath._solver.subproblem.grouped.norms import VARIABLES
 from bgpath._solver.subproblem.line_search import ROUNDING, line_search
 from bgpath._solver.subproblem.manifold import manifold_after_sweep
 from bgpath._solver.subproblem.newton import newton_target
-from bgpath._solver.subproblem.objective import evaluate_penalty
+from bgpath._solver.subproblem.objective import evaluate_exactly, evaluate_penalty
 from bgpath._solver.subproblem.rounding import Measured, gap_with_allowance
 from bgpath._solver.subproblem.state import NewtonSystem, Point, SolutionBatch, Step, Subproblem
 from bgpath._solver.subproblem.sweep import sweep
@@ -69,6 +80,19 @@ def _updated(best: Progress, gap: float, objective: float, decrement: float, pro
     )
 
 
+@inlined
+def _estimate_gap(
+    sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, free_factor: Factor, lam: float, loss: float
+) -> tuple[int, float]:
+    """Step 1 of a provisional round. Returns the number of candidates, and the estimate."""
+    if heuristics.projection_is_costly(sub):
+        skip_projection(sub, point, step)
+    else:
+        project_residual(sub, point, step, manifold, free_factor)
+    n_candidates = find_candidates(sub, point, step, lam, True)
+    return n_candidates, estimated_gap(sub, point, step.candidates[:n_candidates], lam, loss)
+
+
 @virtual
 def solve_one(
     at: int,
@@ -101,8 +125,9 @@ def take_rounds(
     `factor` is the Cholesky factor for Newton's method, and `free_factor` the one for the unpenalised variables alone.
     """
     control = point.control
-    loss, objective = warm_start(sub, point, step, manifold, lam)
-    gap = math.inf
+    is_provisional = heuristics.may_be_provisional(sub, point, 0)  # whether this round only estimates the gap
+    loss, objective = warm_start(sub, point, step, manifold, lam, is_provisional)
+    gap = decrement = math.inf
     goal = tol  # for the gap without its allowance for rounding
     candidates = step.candidates[:0]
     best = Progress(gap=math.inf, objective=math.inf, decrement=math.inf, idle_rounds=0)
@@ -113,17 +138,24 @@ def take_rounds(
 
     for turn in range(MAX_ROUNDS + 1):
         # 1. Measure the gap.
-        decrement, is_short = project_residual(sub, point, step, manifold, free_factor)
-        if control.watch_pivots:
-            control.watch_pivots = False
-            if has_small_pivot(free_factor):
-                control.found_small_pivot = True
-                break
-        candidates = step.candidates[: find_candidates(sub, point, step, lam)]
+        if is_provisional:
+            n_candidates, gap = _estimate_gap(sub, point, step, manifold, free_factor, lam, loss)
+            candidates = step.candidates[:n_candidates]
+            is_provisional = gap > goal
+            if not is_provisional and control.eta_is_approximate:
+                loss, objective = evaluate_exactly(sub, point, step, candidates, lam)
         least_gap = RESOLUTION * abs(objective)
-        gap = duality_gap(sub, point, candidates, lam, loss, decrement if is_short else math.inf) + least_gap
-        converged = gap <= max(goal, 2 * least_gap)
-        best = _updated(best, gap, objective, decrement, is_short)
+        if not is_provisional:
+            decrement, is_short = project_residual(sub, point, step, manifold, free_factor)
+            if control.watch_pivots:
+                control.watch_pivots = False
+                if has_small_pivot(free_factor):
+                    control.found_small_pivot = True
+                    break
+            candidates = step.candidates[: find_candidates(sub, point, step, lam, False)]
+            gap = duality_gap(sub, point, candidates, lam, loss, decrement if is_short else math.inf) + least_gap
+            best = _updated(best, gap, objective, decrement, is_short)
+        converged = not is_provisional and gap <= max(goal, 2 * least_gap)
         must_stop = best.idle_rounds > PATIENCE or turn == MAX_ROUNDS or control.evaluate_only or control.interrupted
         control.n_rounds += 1
         if control.n_rounds > control.round_limit:
@@ -146,10 +178,10 @@ def take_rounds(
         # 2. Sweep.
         if turn >= SLOW_ROUNDS or best.idle_rounds > SLOW_IDLE_ROUNDS:
             control.ill_conditioned = True
-        factored = heuristics.worth_factoring(sub, point, candidates, factor.size[0] > 0, turn)
-        full_sweep = safeguarded or sub.penalty.needs_full_sweeps or not factored
+        factored = cost_model.worth_factoring(sub, point, candidates, factor.size[0] > 0, turn)
+        full_sweep = safeguarded or heuristics.needs_full_sweep(sub, factored, turn)
         to_sweep = candidates
-        if not (full_sweep or converged):
+        if factored and not (full_sweep or converged):
             to_sweep = step.listed[: heuristics.list_clear_violators(sub, point, step, manifold, candidates, lam)]
         decrease = sweep(sub, point, step, candidates, to_sweep, lam, full_sweep)
         # At tol = 0 the step is taken even so, as it can gain more than a gap shows.
@@ -160,9 +192,11 @@ def take_rounds(
         n_active, n_tied, crosses_kinks = manifold_after_sweep(
             sub, point, step, manifold, candidates, lam, strict_rounds > 0
         )
+        active = manifold.active[:n_active]
         system = NewtonSystem(
-            active=manifold.active[:n_active],
+            active=active,
             tied=manifold.tied[:n_tied],
+            variables=sub.grouped.lists[VARIABLES, : n_variables_in_use(sub)] if sub.is_grouped else active,
             lam=lam,
             factored=factored,
             rotated=sub.is_grouped,
@@ -172,25 +206,27 @@ def take_rounds(
             break
         if not factored or sub.penalty.unsteady_hessian:
             restart(factor, point.curvature)
-        forcing = heuristics.forcing_term(sub, goal / gap, n_active, turn)
-        fresh_factor = heuristics.needs_fresh_factor(sub, point, turn)
-        newton_target(sub, point, step, manifold, system, factor, candidates, forcing, damping, fresh_factor)
+        forcing = heuristics.forcing_term(sub, point, goal / gap, n_active, turn)
+        newton_target(sub, point, step, manifold, system, factor, candidates, forcing, damping, turn)
 
         # 4. The active-set step.
         event_window = heuristics.EVENT_WINDOW if may_merge_events and not safeguarded else 0.0
         merged_events = stay_on_manifold(sub, point, step, manifold, system, factor, candidates, event_window)
 
         # 5. The line search.
-        loss, objective, n_backtracks = line_search(sub, point, step, manifold, system, candidates, objective, decrease)
+        expects_to_converge = heuristics.is_nearly_converged(sub, gap, goal)
+        is_provisional = not expects_to_converge and heuristics.may_be_provisional(sub, point, turn + 1)
+        loss, objective, n_backtracks = line_search(
+            sub, point, step, manifold, system, candidates, objective, decrease, is_provisional
+        )
 
         # A shortcut that failed is given up. It says nothing against the model, so it calls for no damping.
         strict_rounds -= 1
         if crosses_kinks and n_backtracks > 1:
             strict_rounds = STRICT_ROUNDS
             n_backtracks = 0
-        if (
-            merged_events and n_backtracks > 0
-        ):  # between near copies, that stops both where one should replace the other
+        # Between near copies, merging events stops both where one should replace the other.
+        if merged_events and n_backtracks > 0:
             may_merge_events = False
             n_backtracks = 0
         safeguarded = n_backtracks > 0 or best.idle_rounds > 1

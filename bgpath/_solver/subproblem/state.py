@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from bgpath._common.arrays import Flags, IndexMatrix, Indices, Matrix, Vector
+from bgpath._solver.linalg.cholesky import Factor
 from bgpath._solver.linalg.parallel_ops import ThreadTeam
 from bgpath._solver.linalg.quantized import QuantizedColumns
 from bgpath.designs.columns import Columns
@@ -37,6 +38,12 @@ class Control:
     last_objective: float = 0.0  # at `Point.last` and its own lambda
     damping: float = 0.0  # what the first round of the last lambda needed
     excess_iterations: float = 0.0  # of conjugate gradients, which a fresh factor would have saved
+    contraction: float = 1.0  # what one of their iterations with the old factor last left of the residual
+    step_length: float = 1.0  # of their last iteration
+    diagonal_iterations: float = 0.0  # a running mean of how many a system takes with only a diagonal preconditioner
+    deflated_iterations: float = 0.0  # since the factor of `RadialSpace` was new
+    has_small_pivots: bool = False  # they have been slow even with a factor, as they are among near copies
+    eta_is_approximate: bool = False  # and so are the loss and the residual
     ill_conditioned: bool = False  # conjugate gradients have proved too slow without a factor
 
     # Counters.
@@ -64,6 +71,7 @@ class SolverKernels(NamedTuple):
     take_rounds: int
     add_allowance: int
     conjugate_gradients: int  # 0 if an exact Cholesky factor always serves
+    rotated_entries: int  # 0 unless outputs are grouped
     sum_tied_columns: int  # 0 unless ties are solved for by summing their columns
 
 
@@ -77,7 +85,8 @@ class GroupedKernels(NamedTuple):
     sweep: int = 0
     enter_coordinates: int = 0
     leave_coordinates: int = 0
-    hessian_product: int = 0
+    expand: int = 0
+    project: int = 0
 
 
 @by_reference
@@ -92,6 +101,31 @@ class GroupedOutputs(NamedTuple):
 
 
 @by_reference
+class RadialSpace(NamedTuple):
+    """What `deflation` works with."""
+
+    solve: int  # the address of its kernel; 0 if it does not suit the problem
+    block: Indices  # by variable
+    columns: QuantizedColumns  # one for each block
+    factor: Factor  # its variables are the blocks
+    by_variable: Matrix
+    by_block: Matrix
+    lists: IndexMatrix
+
+
+@by_reference
+class Reference(NamedTuple):
+    """What `approximate` works with."""
+
+    eta: int  # the addresses of its kernels; 0 if they do not suit the problem
+    gradient: int
+    update: int
+    by_variable: Matrix
+    by_row: Matrix
+    n_lambdas: Indices  # one number: how many have begun on this working set
+
+
+@by_reference
 class Subproblem(NamedTuple):
     """The problem restricted to the working set. Its unpenalised variables come first."""
 
@@ -102,10 +136,11 @@ class Subproblem(NamedTuple):
     norm: Vector  # of each column
     column_hash: Vector  # an arbitrary number for each column, to tell sets of them apart
     duplicate_of: Indices
+    first_of_feature: Indices  # by variable; empty unless only differences between ungrouped outputs matter
     magnitudes: Magnitudes
     n_outputs: int
     n_free: int  # the unpenalised variables
-    lone_intercept: bool  # whether that is the only one
+    lone_intercept: bool  # whether that is the only one, and the loss has a diagonal Hessian
     # If only differences between outputs matter, the number of unpenalised columns; else 0. Their variables end the
     # unpenalised ones, output by output.
     n_shift_invariant: int
@@ -113,6 +148,8 @@ class Subproblem(NamedTuple):
     grouped: GroupedOutputs
     active_columns: Columns  # of the latest manifold's coordinates: `columns` itself, unless tied ones are summed
     quantized: QuantizedColumns  # a low-precision copy of `active_columns`
+    reference: Reference
+    radial: RadialSpace
     team: ThreadTeam
     kernels: SolverKernels
 
@@ -142,6 +179,7 @@ class NewtonSystem(NamedTuple):
 
     active: Indices
     tied: Indices
+    variables: Indices  # whose `active_columns` make up the coordinates: the active ones, unless `rotated`
     lam: float
     factored: bool  # whether a Cholesky factor is in use
     rotated: bool  # whether the coordinates are those of `grouped.coordinates`
@@ -149,11 +187,15 @@ class NewtonSystem(NamedTuple):
 
 # The rows of `Step.scratch`. Each has one use.
 (
-    RIGHT_SIDE,  # of Newton's linear system; conjugate gradients turn it into their residual
-    PRECONDITIONED,  # conjugate gradients
+    RIGHT_SIDE,  # of Newton's linear system
+    SOLUTION,  # conjugate gradients
+    RESIDUAL,
+    PRECONDITIONED,
+    PRECONDITIONED_PRODUCT,
     SEARCH,
     PRODUCT,
     INVERSE_DIAGONAL,
+    PENALTY_DIAGONAL,
     TIE_HASH,  # the Cholesky factor
     UNIT_VECTOR,
     HESSIAN_ROW,
@@ -161,12 +203,14 @@ class NewtonSystem(NamedTuple):
     EDGE_FRACTION,
     COLLISION_FRACTION,
     COLLISION_RATIO,
+    DIFFERENCE,  # approximate products
+    GRADIENT_ERROR,
     FREE_STEP,  # the duality gap
     WORST_BOUND,  # the allowance for rounding
     WORST_GRADIENT,
     FREE_PRODUCTS,
     FREE_SOLUTION,
-) = range(SCRATCH_ROWS := 17)
+) = range(SCRATCH_ROWS := 23)
 
 
 @by_reference

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bgpath._common.arrays import Indices, Vector
 from bgpath._solver.linalg.parallel_ops import combine, dots
+from bgpath._solver.subproblem.approximate import update_gradient
 from bgpath._solver.subproblem.grouped.sweep import sweep_features
 from bgpath._solver.subproblem.state import Point, Step, Subproblem
 from bgpath.designs.columns import weighted_square
@@ -13,17 +14,35 @@ from bgpath.interfaces.quadratic_model import QuadraticModel, current_gradient, 
 from bgpath.runtime.jit import each, inlined, routine
 from bgpath.runtime.simd import copy, fill
 
+REFRESHED_SHARE = 16  # one in this many of the resting variables' diagonal entries is brought up to date in each round
+
 
 @inlined
-def _correct_residual(sub: Subproblem, point: Point, step: Step, candidates: Indices, start: Vector) -> None:
-    """Set `step.rows` to start - H X (swept - base), where the sweep had only a diagonal bound on the Hessian H."""
+def _expand_about_swept(
+    sub: Subproblem, point: Point, step: Step, candidates: Indices, start: Vector, from_residual: bool
+) -> None:
+    """Once non-zero variables have moved, Newton's model is expanded about the swept point. Set its gradient there.
+
+    `start` is the model's residual before the sweep, and `step.rows` the one after it.
+    """
+    n_moved = 0
     for j in each(candidates):
         step.trial[j] = step.swept[j] - step.base[j]
-    fill(step.rows, 0.0)
-    combine(sub.team, sub.columns, candidates, step.trial, step.rows)
-    apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
-    for i in range(len(start)):
-        step.rows[i] = start[i] - step.rows[i]
+        step.base[j] = step.swept[j]
+        step.listed[n_moved] = j
+        n_moved += step.trial[j] != 0
+    if n_moved == 0 and not from_residual:
+        return
+    if not sub.loss.diagonal:  # the sweep had only a diagonal bound on the Hessian
+        fill(step.rows, 0.0)
+        combine(sub.team, sub.columns, step.listed[:n_moved], step.trial, step.rows)
+        apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
+        for i in range(len(start)):
+            step.rows[i] = start[i] - step.rows[i]
+    if sub.reference.gradient and not point.control.ill_conditioned:
+        update_gradient(sub.reference.update, sub, point, step, candidates)
+    else:
+        dots(sub.team, sub.columns, candidates, step.rows, point.gradient)
 
 
 @routine
@@ -32,7 +51,7 @@ def sweep(
 ) -> float:
     """Descend from `step.base` to `step.swept`, and return a lower bound on the model's decrease.
 
-    Unless `full_sweep`, only the variables at zero or at a bound move, and Newton's method is left to move the rest.
+    Unless `full_sweep`, only the variables at or near a kink or a bound move, and Newton's method moves the rest.
     `to_sweep` lists the unpenalised variables, and then some or all of the other candidates.
     """
     _, lower, upper = sub.penalty.limits
@@ -51,6 +70,8 @@ def sweep(
         step.swept[j] = step.base[j]
         is_interior = point.coef[j] != 0 and lower[j] < point.coef[j] < upper[j]
         will_move = full_sweep or not is_interior
+        if sub.penalty.unsteady_hessian and not full_sweep:
+            will_move = (j + point.control.n_rounds) % REFRESHED_SHARE == 0
         if point.diagonal[j] < 0 or (will_move and not sub.loss.quadratic):
             point.diagonal[j] = weighted_square(sub.columns, j, point.curvature[0])
 
@@ -66,7 +87,7 @@ def sweep(
     )
     penalised = to_sweep[sub.n_free :]
     if sub.is_grouped:
-        decrease = sweep_features(sub.grouped.kernels.sweep, sub, model, penalised, lam)
+        decrease = sweep_features(sub.grouped.kernels.sweep, sub, model, penalised, lam, full_sweep)
     else:
         decrease = penalty_sweep(sub.penalty.sweep, sub.penalty, model, penalised, lam, full_sweep)
     for j in range(sub.n_free):
@@ -74,10 +95,6 @@ def sweep(
             best = step.swept[j] + current_gradient(model, j) / point.diagonal[j]
             decrease += set_coef(model, j, min(max(best, lower[j]), upper[j]))
 
-    if full_sweep:  # so much has moved that Newton's method should expand the model about the swept point
-        if not sub.loss.diagonal:
-            _correct_residual(sub, point, step, candidates, start_residual)
-        dots(sub.team, sub.columns, candidates, step.rows, point.gradient)
-        for j in each(candidates):
-            step.base[j] = step.swept[j]
+    if full_sweep or sub.penalty.unsteady_hessian:
+        _expand_about_swept(sub, point, step, candidates, start_residual, out_of_bounds)
     return decrease

@@ -7,6 +7,7 @@ guess is exact until the active set changes. Other paths are piecewise smooth.
 from __future__ import annotations
 
 from bgpath._common.arrays import Indices
+from bgpath._solver.subproblem.approximate import extrapolate_reference
 from bgpath._solver.subproblem.grouped.norms import extrapolate_features
 from bgpath._solver.subproblem.manifold import clip_to_manifold, find_manifold
 from bgpath._solver.subproblem.objective import evaluate_trial
@@ -36,7 +37,9 @@ def _extrapolate(
 
 
 @routine
-def warm_start(sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, lam: float) -> tuple[float, float]:
+def warm_start(
+    sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, lam: float, may_approximate: bool
+) -> tuple[float, float]:
     """Move the point to the first guess, and return its loss and objective."""
     control = point.control
     for j in range(len(point.coef)):
@@ -45,16 +48,19 @@ def warm_start(sub: Subproblem, point: Point, step: Step, manifold: ActiveManifo
     support = step.candidates[: list_set(step.flags, step.candidates)]
 
     acceptable = control.null_objective
+    stride = 0.0
     if control.previous_lambda > control.last_lambda > lam:
         # The last solution itself does better than this. A guess does worse if it continues a swap of near copies.
         acceptable = min(acceptable, control.last_objective)
-        stride = (control.last_lambda - lam) / (control.previous_lambda - control.last_lambda)
-        _extrapolate(sub, point, step, manifold, support, min(stride, MAX_STRIDE))
+        stride = min((control.last_lambda - lam) / (control.previous_lambda - control.last_lambda), MAX_STRIDE)
+        _extrapolate(sub, point, step, manifold, support, stride)
+    if sub.reference.eta:
+        extrapolate_reference(sub, stride)
 
     # After a bad guess, try the point itself, and then fall back towards zero.
     loss = objective = 0.0
     for attempt in range(MAX_TRIES + 1):
-        loss, objective = evaluate_trial(sub, point, step, support, lam)
+        loss, objective = evaluate_trial(sub, point, step, support, lam, may_approximate)
         if objective <= acceptable or control.evaluate_only or attempt == MAX_TRIES:
             break
         acceptable = control.null_objective

@@ -11,11 +11,15 @@ from bgpath._solver.basis.basis import Basis
 from bgpath._solver.column_cache import HASH, NORM, ColumnCache
 from bgpath._solver.linalg import quantized
 from bgpath._solver.linalg.parallel_ops import MIN_WORK_PER_PART, SPARSE_VALUE_COST, ThreadTeam, resized_team
+from bgpath._solver.linalg.quantized_store import QuantizedStore
 from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem import tied_columns
+from bgpath._solver.subproblem.approximate import NO_REFERENCE, reference_at_zero
 from bgpath._solver.subproblem.conjugate_gradients import iterate_to_target, solve_for_target
+from bgpath._solver.subproblem.cost_model import MAX_FACTOR, MAX_UNSTEADY_FACTOR
+from bgpath._solver.subproblem.deflation import NO_RADIAL_SPACE, radial_space
+from bgpath._solver.subproblem.factoring import entries_by_products, rotated_entries
 from bgpath._solver.subproblem.grouped.binding import UNGROUPED, bind_to_norms
-from bgpath._solver.subproblem.heuristics import MAX_FACTOR
 from bgpath._solver.subproblem.rounding import add_allowance, gap_with_allowance
 from bgpath._solver.subproblem.solve import solve_one, take_rounds
 from bgpath._solver.subproblem.state import SCRATCH_ROWS, UNIT_VECTOR, Magnitudes, SolverKernels, Step, Subproblem
@@ -27,6 +31,7 @@ from bgpath.runtime.thread_team import MAX_PARTS
 
 QUICK_WORK = 1 << 18  # stored values that a kernel gets through too soon for Ctrl-C to matter
 WORTH_QUANTIZING = 1 << 17  # stored values: 1 MB, which no longer fits a core's own cache
+LEAST_FILL = 0.55  # of all pairs of a column and an output, that must be variables for low-precision products to pay
 
 
 class Workspace(NamedTuple):
@@ -42,6 +47,8 @@ class Lasting(NamedTuple):
     team: ThreadTeam  # of one thread
     penalty_state: Matrix
     mean_of_y: float  # see `Magnitudes`
+    quantized_store: QuantizedStore
+    curvature: Matrix  # see `Point`
     rows: Vector  # scratch, by row
     image: Vector  # the same
 
@@ -129,13 +136,25 @@ def build_workspace(
     factor_lasts = response.loss.quadratic and penalty.piecewise_linear and not penalty.has_ties
     may_have_near_copies = n_free > 1 and ill_conditioned
     factor_suffices = factor_lasts and not is_sparse and size <= MAX_FACTOR and not may_have_near_copies
-    is_large_and_dense = stored == size * columns.height and stored > WORTH_QUANTIZING
-    quantizes = is_large_and_dense and not factor_lasts and problem.n_outputs == 1
+    is_dense = stored == size * columns.height
     sums_ties = penalty.has_ties and not is_grouped
+    n_slots = size if sums_ties else columns.n_stored
+    rounded = quantized.UNUSED
+    if is_dense and stored > WORTH_QUANTIZING and not factor_lasts and size >= LEAST_FILL * n_slots * problem.n_outputs:
+        if sums_ties:
+            rounded = quantized.allocate(outputs, columns.height, problem.n_outputs, team.size)
+        else:
+            rounded = lasting.quantized_store.columns_of(
+                columns, features, outputs, problem.n_outputs, n_free, problem.threads
+            )
+    radial = NO_RADIAL_SPACE
+    if is_dense and len(penalty.radial_blocks) > MAX_UNSTEADY_FACTOR:
+        radial = radial_space(penalty.radial_blocks, n_free, lasting.curvature, team.size)
     kernels = SolverKernels(
         take_rounds=address(solve_one, take_rounds),
         add_allowance=address(gap_with_allowance, add_allowance),
         conjugate_gradients=0 if factor_suffices else address(iterate_to_target, solve_for_target),
+        rotated_entries=address(rotated_entries, entries_by_products) if is_grouped else 0,
         sum_tied_columns=address(tied_columns.sum_tied_columns, tied_columns.sum_tied) if sums_ties else 0,
     )
     magnitudes = Magnitudes(
@@ -156,15 +175,20 @@ def build_workspace(
         norm=cache.facts[NORM],
         column_hash=cache.facts[HASH],
         duplicate_of=duplicate_of,
+        first_of_feature=cache.owners() if response.shift_invariant and not is_grouped else duplicate_of[:0],
         magnitudes=magnitudes,
         n_outputs=problem.n_outputs,
         n_free=n_free,
-        lone_intercept=n_free == 1 and not len(problem.free),
+        lone_intercept=n_free == 1 and not len(problem.free) and response.loss.diagonal,
         n_shift_invariant=len(problem.free) if response.shift_invariant else 0,
         is_grouped=is_grouped,
         grouped=grouped,
         active_columns=tied_columns.allocate(columns) if sums_ties else columns,
-        quantized=quantized.allocate(size, columns.height, team.size) if quantizes else quantized.UNUSED,
+        quantized=rounded,
+        reference=reference_at_zero(size, response.offset.ravel())
+        if len(rounded.codes) and not sums_ties
+        else NO_REFERENCE,
+        radial=radial,
         team=team,
         kernels=kernels,
     )

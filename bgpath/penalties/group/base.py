@@ -40,13 +40,15 @@ def bind_blocks(
 
     The curvature of a small block changes much with each of its coefficients, and the block often goes to zero.
     """
+    _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    numbers = firsts.argsort().argsort()[inverse]  # in the order of their first variables
     reals = np.zeros((blocks.REAL_ROWS, len(labels)))
     reals[blocks.WEIGHT] = weights
     hooks = NewtonHooks(
         coupling_product=address(coupling_product, newton.rank_one_product),
         coupling_entries=address(coupling_entries, newton.rank_one_entries),
         precondition=address(precondition, newton.sherman_morrison),
-        retract=0 if l1 > 0 else address(retract, newton.zero_reversed_blocks),  # with l1, each sign is a kink
+        retract=address(retract, newton.follow_norms) if blocks_are_small or l1 == 0 else 0,
     )
     return PenaltyKernels(
         value=address(penalty_value, blocks.value),
@@ -56,10 +58,10 @@ def bind_blocks(
         limits=limits,
         threshold=l1 * limits.factor,
         hooks=hooks,
-        needs_full_sweeps=blocks_are_small,
         unsteady_hessian=blocks_are_small,
+        radial_blocks=numbers if blocks_are_small else numbers[:0],
         parameters=np.array([l1, p]),
-        labels=np.unique(labels, return_inverse=True)[1],
+        labels=numbers,
         reals=reals,
         lists=np.empty((blocks.LIST_ROWS, len(labels) + 1), np.int64),
     )

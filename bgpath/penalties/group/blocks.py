@@ -11,7 +11,7 @@ from bgpath._common.arrays import Indices, Vector
 from bgpath.interfaces.kernel_helpers import is_at_bound, largest_size
 from bgpath.interfaces.penalty_kernels import PenaltyKernels
 from bgpath.penalties.group.norms import dual_norm, power, thresholded_norm
-from bgpath.runtime.jit import each, inlined, kernel, routine
+from bgpath.runtime.jit import each, inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import fill
 
 L1, P = range(2)  # `parameters`
@@ -23,10 +23,11 @@ L1, P = range(2)  # `parameters`
     SAVED,  # the sweep: a coefficient to go back to
     DIRECTION,
     NORM_GRADIENT,  # Newton's method
+    MOVING_NORM,  # of its block, if that is Euclidean and no bound holds a part of it; else 0
     RANK_ONE,
     CORRECTION,
     BLOCK_SUM,  # by block
-) = range(REAL_ROWS := 9)
+) = range(REAL_ROWS := 10)
 ORDER, STOP = range(LIST_ROWS := 2)  # the rows of `lists`: the candidates block by block, and where each block ends
 
 
@@ -35,10 +36,22 @@ def sort_into_blocks(penalty: PenaltyKernels, coef: Vector, candidates: Indices)
     """A counting sort of the candidates, which also sets their SIZE to u. Returns how many blocks have any."""
     order = penalty.lists[ORDER]
     stop = penalty.lists[STOP]
+    n_blocks = 0
+    is_sorted = True  # as it is when each block has entered the working set whole
+    last_label = -1
+    for at, j in enumerate(each(candidates)):
+        penalty.reals[SIZE, j] = penalty.limits.factor[j] * abs(coef[j])
+        order[at] = j
+        n_blocks += penalty.labels[j] != last_label
+        stop[unsigned(n_blocks - 1)] = at + 1
+        is_sorted &= penalty.labels[j] >= last_label
+        last_label = penalty.labels[j]
+    if is_sorted:
+        return n_blocks
+
     fill(stop, 0)
     for j in each(candidates):
         stop[penalty.labels[j]] += 1
-        penalty.reals[SIZE, j] = penalty.limits.factor[j] * abs(coef[j])
     start = 0
     for label in range(len(stop)):
         count = stop[label]

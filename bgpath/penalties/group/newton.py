@@ -13,12 +13,13 @@ import scipy.sparse as sp
 
 from bgpath._common.arrays import Indices, Vector
 from bgpath.interfaces.directions import Directions, stacked
-from bgpath.interfaces.kernel_helpers import add_active, is_inside_bounds
+from bgpath.interfaces.kernel_helpers import add_active, is_inside_bounds, tangential_scale
 from bgpath.interfaces.penalty_kernels import ActiveManifold, PenaltyKernels
 from bgpath.penalties.group.blocks import (
     BLOCK_SUM,
     CORRECTION,
     L1,
+    MOVING_NORM,
     NORM_GRADIENT,
     ORDER,
     RANK_ONE,
@@ -52,10 +53,14 @@ def describe_manifold(
             continue
         weight = penalty.reals[WEIGHT, block[0]]
         kink_at_zero = l1 > 0 or len(block) == 1
+        is_round = p == 2
+        for j in block:
+            is_round &= coef[j] == 0 or is_inside_bounds(penalty, j, coef[j])
         for j in block:
             if (coef[j] == 0 and kink_at_zero) or not is_inside_bounds(penalty, j, coef[j]):
                 continue
             n_active = add_active(penalty, manifold, n_active, j, coef[j], kink_at_zero)
+            penalty.reals[MOVING_NORM, j] = norm if is_round else 0.0
             ratio = penalty.reals[SIZE, j] / norm
             ratio_power = power(ratio, p - 2)
             signed_factor = math.copysign(factor[j], coef[j])
@@ -68,26 +73,27 @@ def describe_manifold(
 
 
 @inlined
-def _block_products(penalty: PenaltyKernels, active: Indices, values: Vector) -> None:
-    """Set BLOCK_SUM to v . values for each block."""
-    rank_one = penalty.reals[RANK_ONE]
+def _block_products(penalty: PenaltyKernels, active: Indices, one: Vector, other: Vector) -> None:
+    """Set BLOCK_SUM to one . other for each block."""
     sums = penalty.reals[BLOCK_SUM]
     fill(sums, 0.0)
-    label = penalty.labels[0]
+    if len(active) == 0:
+        return
+    label = penalty.labels[active[0]]
     total = 0.0
     for j in each(active):  # a block's variables mostly come together, so its sum can stay in a register
         if penalty.labels[j] != label:
             sums[label] += total
             label = penalty.labels[j]
             total = 0.0
-        total += rank_one[j] * values[j]
+        total += one[j] * other[j]
     sums[label] += total
 
 
 @kernel
 def rank_one_product(penalty: PenaltyKernels, active: Indices, lam: float, vector: Vector, out: Vector) -> None:
     """`coupling_product`."""
-    _block_products(penalty, active, vector)
+    _block_products(penalty, active, penalty.reals[RANK_ONE], vector)
     sums = penalty.reals[BLOCK_SUM]
     rank_one = penalty.reals[RANK_ONE]
     for j in each(active):
@@ -113,28 +119,35 @@ def sherman_morrison(
     if first:
         for j in each(active):
             correction[j] = penalty.reals[RANK_ONE, j] * inverse_diagonal[j]
-        _block_products(penalty, active, correction)
+        _block_products(penalty, active, penalty.reals[RANK_ONE], correction)
         for j in each(active):
             denominator = max(1 - lam * sums[penalty.labels[j]], LEAST_DENOMINATOR)
             correction[j] = lam * correction[j] / denominator
-    _block_products(penalty, active, out)
+    _block_products(penalty, active, penalty.reals[RANK_ONE], out)
     for j in each(active):
         out[j] += correction[j] * sums[unsigned(penalty.labels[j])]
 
 
 @kernel
-def zero_reversed_blocks(penalty: PenaltyKernels, active: Indices, weights: Vector, coef: Vector) -> None:
-    """`retract`: a block that now points against its old direction has passed its kink, so it stops at zero."""
+def follow_norms(penalty: PenaltyKernels, active: Indices, lam: float, weights: Vector, coef: Vector) -> None:
+    """`retract`. A block that now points against its old direction has passed its kink, so it stops at zero.
+
+    The step across a Euclidean block's direction is scaled as `tangential_scale` says.
+    """
     factor = penalty.limits.factor
-    alignment = penalty.reals[BLOCK_SUM]
+    norm_gradient = penalty.reals[NORM_GRADIENT]
+    _block_products(penalty, active, norm_gradient, coef)
     for j in each(active):
-        alignment[penalty.labels[j]] = 0.0
-    for j in each(active):
-        if factor[j] > 0:
-            alignment[penalty.labels[j]] += penalty.reals[NORM_GRADIENT, j] * coef[j]
-    for j in each(active):
-        if factor[j] > 0 and alignment[penalty.labels[j]] < 0:
+        if factor[j] == 0:
+            continue
+        new_norm = penalty.reals[BLOCK_SUM, unsigned(penalty.labels[j])]  # to first order
+        old_norm = penalty.reals[MOVING_NORM, j]
+        if new_norm < 0:
             coef[j] = 0.0
+        elif old_norm > 0:
+            radial = new_norm * norm_gradient[j] / factor[j] ** 2
+            stiffness = lam * penalty.reals[WEIGHT, j] * factor[j] ** 2
+            coef[j] = radial + (coef[j] - radial) * tangential_scale(old_norm, new_norm, stiffness, weights[j])
 
 
 def with_radial_directions(penalty: PenaltyKernels, active: Indices, directions: Directions) -> Directions:

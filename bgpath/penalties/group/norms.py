@@ -9,6 +9,7 @@ from bgpath.runtime.jit import each, inlined, kernel
 
 SMALL_BLOCK = 16  # up to this size, solving a quadratic for each breakpoint is quicker than Newton's method
 MAX_NEWTON_STEPS = 100
+SAFE_TO_SQUARE = 1e140  # between it and its inverse, squares neither overflow nor underflow
 
 
 @inlined
@@ -34,6 +35,10 @@ def thresholded_norm(sizes: Vector, block: Indices, p: float, threshold: float) 
     if not largest > 0:
         return 0.0
     total = 0.0
+    if p == 2 and SAFE_TO_SQUARE > largest > 1 / SAFE_TO_SQUARE:
+        for j in each(block):
+            total += max(sizes[j] - threshold, 0.0) ** 2
+        return math.sqrt(total)
     for j in each(block):
         if sizes[j] > threshold:
             total += power((sizes[j] - threshold) / largest, p)
@@ -73,9 +78,12 @@ def dual_norm(sizes: Vector, block: Indices, l1: float, weight: float, p: float)
 
     See Ndiaye, Fercoq, Gramfort and Salmon (2016, NeurIPS 29). Newton's method climbs to it from below.
     """
+    if p == 2 and l1 == 0:  # the group lasso
+        return thresholded_norm(sizes, block, p, 0.0) / weight
     t = 0.0
     for j in each(block):
-        t = max(t, sizes[j] / (l1 + weight))
+        t = max(t, sizes[j])
+    t /= l1 + weight
     if not (t > 0 and weight > 0):
         return t
     if p == 2 and len(block) <= SMALL_BLOCK:

@@ -11,7 +11,7 @@ import math
 
 from bgpath._common.arrays import Indices
 from bgpath.interfaces.kernel_helpers import clip_to_bounds, curvature_by_trial, is_inside_bounds, largest_size
-from bgpath.interfaces.penalty_kernels import KKT_MARGIN, PenaltyKernels
+from bgpath.interfaces.penalty_kernels import KKT_MARGIN, SETTLED, PenaltyKernels
 from bgpath.interfaces.quadratic_model import QuadraticModel, current_gradient, set_coef
 from bgpath.penalties.group.blocks import (
     DIRECTION,
@@ -150,19 +150,32 @@ def _descend_within(
     return decrease
 
 
+@inlined
+def _kkt_ratio(penalty: PenaltyKernels, model: QuadraticModel, block: Indices, lam: float, shrinkage: float) -> float:
+    """A block's KKT ratio if it shrank by this fraction, estimated as if its columns were orthogonal."""
+    for j in each(block):
+        penalty.reals[GRADIENT, j] = model.gradient[j] + shrinkage * model.diagonal[j] * model.coef[j]
+    return gradient_dual_norm(penalty, block) / lam
+
+
 @kernel
 def sweep(penalty: PenaltyKernels, model: QuadraticModel, candidates: Indices, lam: float, full_sweep: bool) -> float:
     decrease = 0.0
     for b in range(sort_into_blocks(penalty, model.coef, candidates)):
         block = penalty.lists[ORDER][span_of(penalty, b)]
         is_zero = True
-        for j in each(block):  # estimate the gradient at zero, as if the block's columns were orthogonal
-            penalty.reals[GRADIENT, j] = model.gradient[j] + model.diagonal[j] * model.coef[j]
+        for j in each(block):
             is_zero &= model.coef[j] == 0
-        if full_sweep or is_zero:
-            kkt_ratio = gradient_dual_norm(penalty, block) / lam
-            may_change = kkt_ratio > 1 if is_zero else kkt_ratio < NEARLY_ZERO_BLOCK
-            if may_change:
+        moves_whole = full_sweep
+        if full_sweep or is_zero or penalty.unsteady_hessian:
+            ratio_at_zero = _kkt_ratio(penalty, model, block, lam, 1.0)
+            if is_zero and not ratio_at_zero > 1:
+                continue
+            if penalty.unsteady_hessian and not full_sweep:
+                ratio = _kkt_ratio(penalty, model, block, lam, 0.0)
+                moves_whole = not abs(ratio - 1) < SETTLED * (ratio_at_zero - ratio)
+            if is_zero or (moves_whole and ratio_at_zero < NEARLY_ZERO_BLOCK):
                 decrease += _try_zero(penalty, model, block, lam, is_zero)
-        decrease += _descend_within(penalty, model, block, lam, full_sweep)
+        if moves_whole or penalty.parameters[L1] > 0 or not penalty.unsteady_hessian:
+            decrease += _descend_within(penalty, model, block, lam, moves_whole)
     return decrease

@@ -119,7 +119,7 @@ def find_overtaking(
 
 
 @kernel
-def merge_overtaken(penalty: PenaltyKernels, active: Indices, weights: Vector, coef: Vector) -> None:
+def merge_overtaken(penalty: PenaltyKernels, active: Indices, lam: float, weights: Vector, coef: Vector) -> None:
     """`retract`: restore the clusters' order by isotonic regression, with the pool-adjacent-violators algorithm."""
     factor = penalty.limits.factor
     pool_size = penalty.reals[POOL_SIZE]

@@ -44,11 +44,11 @@ class Tracked:
         factor = self.factor
         size = factor.size[0]
         factor.right_sides[: len(batch), :size] = self.X[:, batch].T @ self.X[:, factor.variable_at[:size]]
-        factor.entering_hessian[: len(batch), : len(batch)] = np.tril(self.X[:, batch].T @ self.X[:, batch])
+        factor.right_sides[: len(batch), size : size + len(batch)] = np.tril(self.X[:, batch].T @ self.X[:, batch])
         if self.team.size > 1:
-            on_team(self.team, append, factor, batch)
+            on_team(self.team, append, factor, batch, cholesky.RIDGE)
         else:
-            append(self.team, factor, batch)
+            append(self.team, factor, batch, cholesky.RIDGE)
         factor.tie_hash[factor.position[batch]] = batch
         self.held |= set(batch)
 

@@ -38,7 +38,8 @@ def _kernels() -> GroupedKernels:
         sweep=address(sweep.sweep_features, sweep.sweep),
         enter_coordinates=address(coordinates.enter_coordinates, coordinates.enter),
         leave_coordinates=address(coordinates.leave_coordinates, coordinates.leave),
-        hessian_product=address(coordinates.rotated_hessian_product, coordinates.hessian_product),
+        expand=address(coordinates.expand_coordinates, coordinates.expand),
+        project=address(coordinates.project_on_coordinates, coordinates.project),
     )
 
 
@@ -62,7 +63,12 @@ def bind_to_norms(
     size = len(columns)
     kernels = penalty.bind(columns, np.zeros(size, np.int64), _limits_of_norms(limits, n_free, n_outputs))
     # A norm is curved, and the coordinates turn with it in every round.
-    kernels = kernels._replace(piecewise_linear=False, needs_full_sweeps=True, unsteady_hessian=True)
+    kernels = kernels._replace(
+        piecewise_linear=False,
+        needs_full_sweeps=not penalty.is_separable,
+        unsteady_hessian=True,
+        radial_blocks=(np.arange(size) - n_free) // n_outputs if penalty.is_separable else np.empty(0, np.int64),
+    )
 
     width = padded(size + 1)  # the rows serve as vectors of the identity's rows too
     reals = aligned((norms.REAL_ROWS, width))

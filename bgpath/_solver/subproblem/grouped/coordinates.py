@@ -14,14 +14,15 @@ from __future__ import annotations
 import math
 
 from bgpath._common.arrays import Indices, Vector
-from bgpath._solver.linalg.parallel_ops import combine, dots
 from bgpath._solver.subproblem.grouped.norms import (
     EXPANDED,
     FEATURES,
+    LOSS_CURVATURE,
     LOWER,
     MULTIPLIER,
     N_NONZERO,
     NONZERO,
+    OLD_NORM,
     PIVOT,
     REFLECTOR,
     UPPER,
@@ -33,9 +34,9 @@ from bgpath._solver.subproblem.grouped.norms import (
     variables_of,
 )
 from bgpath._solver.subproblem.state import NewtonSystem, Point, Step, Subproblem
-from bgpath.interfaces.loss import apply_hessian
+from bgpath.interfaces.kernel_helpers import tangential_scale
 from bgpath.interfaces.penalty_kernels import ActiveManifold, penalty_manifold
-from bgpath.runtime.jit import inlined, kernel, routine, virtual
+from bgpath.runtime.jit import inlined, kernel, routine, unsigned, virtual
 from bgpath.runtime.simd import copy, fill
 
 
@@ -66,9 +67,9 @@ def _choose_reflection(sub: Subproblem, coef: Vector, first: int, norm: float) -
 def _reflect(sub: Subproblem, values: Vector, first: int) -> None:
     reflector = sub.grouped.reals[REFLECTOR]
     product = 0.0
-    for j in range(first, first + sub.n_outputs):
+    for j in range(unsigned(first), unsigned(first + sub.n_outputs)):
         product += reflector[j] * values[j]
-    for j in range(first, first + sub.n_outputs):
+    for j in range(unsigned(first), unsigned(first + sub.n_outputs)):
         values[j] -= product * reflector[j]
 
 
@@ -125,6 +126,23 @@ def _add_tangential(sub: Subproblem, step: Step, manifold: ActiveManifold, first
     return n_active
 
 
+@inlined
+def n_variables_in_use(sub: Subproblem) -> int:
+    """The length of the list in VARIABLES, once the coordinates have been chosen."""
+    return sub.n_free + sub.n_outputs * _n_nonzero(sub)
+
+
+@inlined
+def _list_variables(sub: Subproblem) -> None:
+    """Put in VARIABLES the unpenalised ones, and those of the non-zero features."""
+    variables = sub.grouped.lists[VARIABLES]
+    for j in range(sub.n_free):
+        variables[j] = j
+    for at in range(_n_nonzero(sub)):
+        for k in range(sub.n_outputs):
+            variables[sub.n_free + at * sub.n_outputs + k] = sub.grouped.lists[NONZERO, at] + k
+
+
 @virtual
 def enter_coordinates(
     at: int, sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, penalised: Indices, lam: float
@@ -155,11 +173,14 @@ def enter(
             n_nonzero += 1
     sub.grouped.lists[N_NONZERO, 0] = n_nonzero
     _to_coordinates(sub, point.gradient)
+    _list_variables(sub)
 
     n_active, n_tied, _ = penalty_manifold(sub.penalty.manifold, sub.penalty, step.origin, features, True, manifold)
     _set_multipliers(sub, point.gradient, manifold, n_active, n_tied, lam)
     for first in sub.grouped.lists[NONZERO, : _n_nonzero(sub)]:
         n_active = _add_tangential(sub, step, manifold, first, n_active)
+        sub.grouped.reals[OLD_NORM, first] = step.origin[first]
+        sub.grouped.reals[LOSS_CURVATURE, first] = point.diagonal[first] / lam
     return n_active, n_tied
 
 
@@ -171,8 +192,12 @@ def leave_coordinates(at: int, sub: Subproblem, point: Vector) -> None:
 @kernel
 def leave(sub: Subproblem, point: Vector) -> None:
     """Turn a point's coordinates into coefficients, in place."""
+    reals = sub.grouped.reals
     for first in sub.grouped.lists[NONZERO, : _n_nonzero(sub)]:
         radial = point[first]
+        scale = tangential_scale(reals[OLD_NORM, first], radial, reals[MULTIPLIER, first], reals[LOSS_CURVATURE, first])
+        for j in range(first + 1, first + sub.n_outputs):
+            point[j] *= scale
         _from_coordinates(sub, point, first)
         for j in range(first, first + sub.n_outputs):
             point[j] = clip_to_signs(sub, j, point[j])
@@ -182,55 +207,33 @@ def leave(sub: Subproblem, point: Vector) -> None:
 
 
 @virtual
-def rotated_hessian_product(
-    at: int,
-    sub: Subproblem,
-    point: Point,
-    step: Step,
-    manifold: ActiveManifold,
-    system: NewtonSystem,
-    vector: Vector,
-    out: Vector,
+def expand_coordinates(
+    at: int, sub: Subproblem, manifold: ActiveManifold, system: NewtonSystem, vector: Vector
 ) -> None:
     raise NotImplementedError
 
 
 @kernel
-def hessian_product(
-    sub: Subproblem,
-    point: Point,
-    step: Step,
-    manifold: ActiveManifold,
-    system: NewtonSystem,
-    vector: Vector,
-    out: Vector,
-) -> None:
-    """Set `out` to the loss's Hessian times `vector`, where both are in the coordinates of the active variables."""
+def expand(sub: Subproblem, manifold: ActiveManifold, system: NewtonSystem, vector: Vector) -> None:
+    """Put in EXPANDED the change in the coefficients that a change in the active coordinates makes."""
     expanded = sub.grouped.reals[EXPANDED]
-    variables = sub.grouped.lists[VARIABLES]
-    count = sub.n_free
-    for j in range(sub.n_free):
-        variables[j] = j
-    for first in sub.grouped.lists[NONZERO, : _n_nonzero(sub)]:
-        for j in range(first, first + sub.n_outputs):
-            variables[count] = j
-            count += 1
-    variables = variables[:count]
-
-    for j in variables:
-        expanded[j] = 0.0
-    for j in system.active:
-        expanded[j] = vector[j]
+    copy(vector, expanded)
     for j in system.tied:
         expanded[j] = manifold.ratio[j] * vector[manifold.representative[j]]
     for first in sub.grouped.lists[NONZERO, : _n_nonzero(sub)]:
         _from_coordinates(sub, expanded, first)
 
-    fill(step.rows, 0.0)
-    combine(sub.team, sub.columns, variables, expanded, step.rows)
-    apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
-    dots(sub.team, sub.columns, variables, step.rows, out)
 
-    _to_coordinates(sub, out)
+@virtual
+def project_on_coordinates(
+    at: int, sub: Subproblem, manifold: ActiveManifold, system: NewtonSystem, gradient: Vector
+) -> None:
+    raise NotImplementedError
+
+
+@kernel
+def project(sub: Subproblem, manifold: ActiveManifold, system: NewtonSystem, gradient: Vector) -> None:
+    """The transpose of `expand`, in place."""
+    _to_coordinates(sub, gradient)
     for j in system.tied:
-        out[manifold.representative[j]] += manifold.ratio[j] * out[j]
+        gradient[manifold.representative[j]] += manifold.ratio[j] * gradient[j]

@@ -9,6 +9,8 @@ from bgpath._solver.subproblem.state import Point, Subproblem
 from bgpath.interfaces.penalty_kernels import penalty_gap, penalty_value
 from bgpath.runtime.jit import inlined, kernel, routine, virtual
 
+SAFE_SQUARE = 1e280  # between it and its inverse, a sum of squares has neither overflowed nor lost digits
+
 # The rows of `GroupedOutputs.reals`.
 (
     LOWER,  # each coefficient's own bounds: 0 or infinite
@@ -16,7 +18,8 @@ from bgpath.runtime.jit import inlined, kernel, routine, virtual
     COEF_NORM,  # by a feature's first variable
     GRADIENT_NORM,
     FEASIBLE,  # the gradient, less its parts that the bounds forbid
-    PROPOSAL,  # a sweep's new coefficients
+    GRADIENT,  # during a sweep
+    PROPOSAL,  # its new coefficients
     CHANGE,  # those, less the old ones
     STEP_CURVATURE,  # the sweep's h_j
     NORM_RESIDUAL,  # these three belong to its quadratic model in the norms
@@ -24,8 +27,10 @@ from bgpath.runtime.jit import inlined, kernel, routine, virtual
     NORM_IMAGE,
     REFLECTOR,  # each feature's Householder vector
     MULTIPLIER,  # f'_j
+    OLD_NORM,  # a_j, when the coordinates were chosen
+    LOSS_CURVATURE,  # along the feature's first variable, over lambda
     EXPANDED,  # a vector of coordinates, turned back into coefficients
-) = range(REAL_ROWS := 14)
+) = range(REAL_ROWS := 17)
 # The rows of `GroupedOutputs.lists`.
 (
     FEATURES,  # a list of first variables
@@ -40,6 +45,11 @@ from bgpath.runtime.jit import inlined, kernel, routine, virtual
 @routine
 def norm_of(values: Vector) -> float:
     """The Euclidean norm, safe from overflow and underflow."""
+    squares = 0.0
+    for value in values:
+        squares += value * value
+    if 1 / SAFE_SQUARE < squares < SAFE_SQUARE:
+        return math.sqrt(squares)
     largest = 1e-300
     for value in values:
         largest = max(largest, abs(value))

@@ -17,6 +17,7 @@ from bgpath._solver.subproblem.grouped.norms import (
     CHANGE,
     COEF_NORM,
     FEATURES,
+    GRADIENT,
     NORM_GRADIENT,
     NORM_IMAGE,
     NORM_RESIDUAL,
@@ -32,9 +33,9 @@ from bgpath._solver.subproblem.grouped.norms import (
 )
 from bgpath._solver.subproblem.state import Subproblem
 from bgpath.designs.columns import dots
-from bgpath.interfaces.penalty_kernels import penalty_sweep
+from bgpath.interfaces.penalty_kernels import SETTLED, penalty_sweep
 from bgpath.interfaces.quadratic_model import QuadraticModel, curvature_of_sum, set_coef
-from bgpath.runtime.jit import kernel, routine, virtual
+from bgpath.runtime.jit import inlined, kernel, routine, virtual
 from bgpath.runtime.simd import copy
 
 JOINT_STEPS = 3  # in a sweep over all features at once, as each is shorter than a pass of coordinate descent
@@ -54,7 +55,7 @@ def _propose(sub: Subproblem, model: QuadraticModel, features: Indices, lam: flo
         for j in range(first, first + sub.n_outputs):
             curvature = max(curvature, inflation * model.diagonal[j])
         for j in range(first, first + sub.n_outputs):
-            step = model.gradient[j] / curvature if curvature > 0 else 0.0
+            step = reals[GRADIENT, j] / curvature if curvature > 0 else 0.0
             reals[PROPOSAL, j] = clip_to_signs(sub, j, model.coef[j] + step)
         coef = model.coef[variables_of(sub, first)]
         unshrunk = reals[PROPOSAL][variables_of(sub, first)]  # T_j
@@ -100,7 +101,7 @@ def _curvature_ratio(sub: Subproblem, model: QuadraticModel, features: Indices, 
 @routine
 def _proximal_step(sub: Subproblem, model: QuadraticModel, features: Indices, variables: Indices, lam: float) -> float:
     """Move some features, which have these variables. Returns a lower bound on the decrease."""
-    dots(model.columns, variables, model.residual, model.gradient)
+    dots(model.columns, variables, model.residual, sub.grouped.reals[GRADIENT])
     inflation = 1.0
     while True:
         decrease = _propose(sub, model, features, lam, inflation)
@@ -115,21 +116,34 @@ def _proximal_step(sub: Subproblem, model: QuadraticModel, features: Indices, va
     return decrease
 
 
+@inlined
+def _is_unsettled(sub: Subproblem, model: QuadraticModel, first: int, lam: float) -> bool:
+    """Whether a step would change a feature's norm by a fraction too large for Newton's method."""
+    norm = norm_of(model.coef[variables_of(sub, first)])
+    excess = norm_of(model.gradient[variables_of(sub, first)]) - lam * sub.penalty.threshold[first]
+    if norm == 0:
+        return excess > 0
+    return not abs(excess) < SETTLED * norm * model.diagonal[first]
+
+
 @virtual
-def sweep_features(at: int, sub: Subproblem, model: QuadraticModel, penalised: Indices, lam: float) -> float:
+def sweep_features(
+    at: int, sub: Subproblem, model: QuadraticModel, penalised: Indices, lam: float, full_sweep: bool
+) -> float:
     raise NotImplementedError
 
 
 @kernel
-def sweep(sub: Subproblem, model: QuadraticModel, penalised: Indices, lam: float) -> float:
-    """`penalty_sweep`, always in full. It overwrites the model's `gradient`."""
+def sweep(sub: Subproblem, model: QuadraticModel, penalised: Indices, lam: float, full_sweep: bool) -> float:
+    """`penalty_sweep`. Unless `full_sweep`, the features that have settled rest."""
     features = sub.grouped.lists[FEATURES, : list_features(sub, penalised)]
     n_outputs = sub.n_outputs
     decrease = 0.0
     if sub.grouped.separable:
         for i in range(len(features)):
             variables = penalised[i * n_outputs : (i + 1) * n_outputs]
-            decrease += _proximal_step(sub, model, features[i : i + 1], variables, lam)
+            if full_sweep or _is_unsettled(sub, model, features[i], lam):
+                decrease += _proximal_step(sub, model, features[i : i + 1], variables, lam)
     else:
         for _ in range(JOINT_STEPS):
             decrease += _proximal_step(sub, model, features, penalised, lam)

@@ -1,0 +1,89 @@
+"""Each way to take a Newton step is taken where it suits, saves work, and leaves the answer as it was."""
+
+import numpy as np
+import pytest
+
+import bgpath as bg
+from bgpath._solver.subproblem import workspace
+from bgpath._solver.subproblem.approximate import NO_REFERENCE
+from bgpath._solver.subproblem.deflation import NO_RADIAL_SPACE
+from tests.campaign.coverage import APPROXIMATE, DEFLATION, fast_paths
+from tests.support.catalogue import example_options, regression
+from tests.support.oracles import certified_path, coefficients
+
+GROUPS = np.arange(1500) // 5
+GRID = {"n_lambdas": 30, "lambda_min_ratio": 0.02}
+
+
+def assert_near(path, expected):
+    """Both are within 1e-7 of the optimum, which leaves this much room in the coefficients."""
+    difference = np.abs(coefficients(path) - coefficients(expected)).max()
+    assert difference < 2e-3 * np.abs(coefficients(expected)).max()
+
+
+@pytest.mark.parametrize(
+    ("family", "penalty", "n", "d"),
+    [
+        ("gaussian", bg.SparseGroup(GROUPS, 0), 150, 1500),
+        ("gaussian", bg.SparseGroup(GROUPS, 0.1), 150, 1500),
+        ("poisson", bg.SparseGroup(GROUPS, 0), 150, 1500),
+        ("multigaussian", bg.L1(), 80, 600),
+        (bg.Multinomial(grouped=True), bg.L1(), 100, 600),
+    ],
+)
+def test_deflation_halves_the_iterations_of_many_small_blocks(family, penalty, n, d, monkeypatch):
+    X, y = regression(n, d, family=family, support=60, shared=0.6)
+    with fast_paths() as reached:
+        path = certified_path(X, y, penalty, family=family, every=10, **GRID)
+    assert DEFLATION in reached
+
+    monkeypatch.setattr(workspace, "radial_space", lambda *_: NO_RADIAL_SPACE)
+    plain = bg.fit_path(X, y, penalty, family=family, **GRID)
+    assert path.work.iterations < plain.work.iterations / 2
+    assert_near(path, plain)
+
+
+@pytest.mark.parametrize("options", ["factors", "bounds", "everything"])
+def test_deflation_with_unpenalised_columns_and_bounds(options):
+    X, y = regression(150, 1500, support=60, shared=0.6)
+    with fast_paths() as reached:
+        certified_path(X, y, bg.SparseGroup(GROUPS, 0), every=10, **GRID, **example_options(options, 150, 1500))
+    assert DEFLATION in reached
+
+
+def test_deflation_with_repeated_groups():
+    X, y = regression(150, 750, support=60, shared=0.6)
+    with fast_paths() as reached:
+        certified_path(np.hstack((X, X)), y, bg.SparseGroup(GROUPS, 0), every=10, **GRID)
+    assert DEFLATION in reached
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "cox", "multinomial"])
+def test_approximate_rounds_cost_few_more(family, monkeypatch):
+    X, y = regression(4000, 80, family=family, support=30)
+    with fast_paths() as reached:
+        path = certified_path(X, y, family=family, every=10, **GRID)
+    assert APPROXIMATE in reached
+
+    monkeypatch.setattr(workspace, "reference_at_zero", lambda *_: NO_REFERENCE)
+    plain = bg.fit_path(X, y, family=family, **GRID)
+    assert path.work.rounds < 1.3 * plain.work.rounds
+    assert_near(path, plain)
+
+
+def test_columns_that_int16_cannot_hold_cost_only_rounds():
+    X, y = regression(4000, 80, family="binomial", support=30)
+    X[7] *= 1e6  # every other value of each column then rounds to one code
+    with fast_paths() as reached:
+        certified_path(X, y, family="binomial", every=5, n_lambdas=30, lambda_min_ratio=1e-6)
+    assert APPROXIMATE in reached
+
+
+def test_a_feature_whose_classes_split_evenly_takes_no_extra_rounds():
+    """With four classes, the last of them is at its threshold exactly wherever the other three are in use."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 40))
+    y = (X @ rng.standard_normal((40, 4)) / 3 + rng.gumbel(size=(3000, 4))).argmax(axis=1)
+    path = certified_path(X, y, family="multinomial", every=20, n_lambdas=60, lambda_min_ratio=1e-3)
+    assert ((coefficients(path)[-1] != 0).sum(axis=0) >= 3).sum() > 30
+    assert path.work.rounds < 4.2 * 60
