@@ -36,15 +36,21 @@ def _chi_squared(residual: Vector, projected: Vector, scale: float, denominator:
     return total
 
 
-@kernel
-def exponential_family_gap(loss: LossKernels, curvature: Matrix, dual: DualPoint, sharp: bool) -> float:
+@routine
+def relative_entropy_gap(dual: DualPoint, denominator: Vector) -> float:
     """For a sum over rows of relative entropies.
 
-    The chi-squared bound then applies to the whole of the dual point's change, and is second-order in 1 - s. Row 0 of
-    `curvature` must be that divergence's denominator, and no larger: the row's weight times p (1 - p) for a binomial,
-    the mean for a Poisson, or p for a multinomial.
+    The chi-squared bound then applies to the whole of the dual point's change, and is second-order in 1 - s.
+    `denominator` must be that divergence's own, and no larger: the row's weight times p (1 - p) for a binomial, the
+    mean for a Poisson, or p for a multinomial.
     """
     bound = first_order_gap(dual)
     if bound < math.inf:
-        bound = min(bound, _chi_squared(dual.residual, dual.projected, dual.scale, curvature[0]))
+        bound = min(bound, _chi_squared(dual.residual, dual.projected, dual.scale, denominator))
     return bound
+
+
+@kernel
+def exponential_family_gap(loss: LossKernels, curvature: Matrix, dual: DualPoint, sharp: bool) -> float:
+    """`relative_entropy_gap`, where row 0 of `curvature` is the denominator."""
+    return relative_entropy_gap(dual, curvature[0])

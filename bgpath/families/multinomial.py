@@ -19,22 +19,28 @@ from bgpath._common.arrays import IndexMatrix, Indices, Matrix, Vector
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Reals
-from bgpath.families.gap_bounds import exponential_family_gap
+from bgpath.families.gap_bounds import relative_entropy_gap
 from bgpath.families.labels import LabelFamily, class_codes, classes_of
 from bgpath.families.offsets import output_offsets
-from bgpath.interfaces.loss import MAX_OUTPUTS, LossKernels, Response, make_loss, pad_rows
+from bgpath.interfaces.loss import MAX_OUTPUTS, DualPoint, LossKernels, Response, make_loss, pad_rows
 from bgpath.runtime.jit import each, kernel, unsigned
 from bgpath.runtime.simd import copy, fill, total
 from bgpath.runtime.vecmath import exp, log
 
-WEIGHTED_PROBABILITY, INVERSE_WEIGHT, SCRATCH = range(3)  # rows of the curvature
+DIAGONAL_BOUND, WEIGHTED_PROBABILITY, INVERSE_WEIGHT, SCRATCH = range(4)  # rows of the curvature
+BAND = 1024  # rows that the Hessian takes at a time, so that its second pass over them finds them in the cache
 LEAST_WEIGHT = 1e-300  # any less has no finite inverse
+SUM_ROUNDING = 1e-13  # what a sum of odds below 2 can have lost, with up to MAX_OUTPUTS terms
 LOSS_ROUNDING = 4e-16  # log sum exp is the logarithm of a number near 1, so its error is absolute
 
 
 @kernel
 def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matrix) -> float:
-    """L, with residual = weight * (y - p), where p = softmax(eta). weight * p bounds the Hessian's diagonal."""
+    """L, with residual = weight * (y - p), where p = softmax(eta).
+
+    A row's Hessian is at most diag(p) and, by Gershgorin's theorem, at most diag(2 p (1 - p)). The second is used where
+    one class has p > 1/2, so each entry of the bound is within twice the Hessian's own.
+    """
     weight = loss.data[0]
     height = loss.data.shape[1]
     largest = curvature[SCRATCH, :height]
@@ -57,14 +63,22 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
         row_losses[i] = largest[i] - eta[unsigned(loss.places[i])]
     for i in range(len(loss.places)):
         row_losses[i] = weight[i] * (row_losses[i] + log(sums[i]))
+    for first in range(0, len(eta), height):
+        odds = curvature[WEIGHTED_PROBABILITY, first:]
+        bound = curvature[DIAGONAL_BOUND, first:]
+        for i in range(height):
+            others = (sums[i] - odds[i]) + SUM_ROUNDING
+            bound[i] = 2 * others / sums[i] if sums[i] < 2 else 1.0
     for i in range(height):
         sums[i] = weight[i] / sums[i]
         curvature[INVERSE_WEIGHT, i] = 1 / weight[i] if weight[i] > LEAST_WEIGHT else 0.0
     for first in range(0, len(eta), height):
         odds = curvature[WEIGHTED_PROBABILITY, first:]
+        bound = curvature[DIAGONAL_BOUND, first:]
         out = residual[first:]
         for i in range(height):
             odds[i] *= sums[i]
+            bound[i] *= odds[i]
             out[i] = -odds[i]
     # The true class's residual is minus the sum of the others. One less its own probability would round, and a row's
     # residuals would then not sum to zero, which the proof that an unpenalised column is optimal needs.
@@ -84,26 +98,34 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
 def _hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> None:
     """In each row, (H v)_k = weight * p_k * (v_k - p . v)."""
     height = loss.data.shape[1]
-    mean = curvature[SCRATCH, :height]
-    # Changes count from the true class's. Otherwise the mean would cancel that one, in a row fitted all but perfectly.
-    own = curvature[SCRATCH, height : 2 * height]
-    fill(mean, 0.0)
-    fill(own[len(loss.places) :], 0.0)
-    for i in range(len(loss.places)):
-        own[i] = vector[unsigned(loss.places[i])]
-    for first in range(0, len(vector), height):
-        weighted = curvature[WEIGHTED_PROBABILITY, first:]
-        part = vector[first:]
-        for i in range(height):
-            part[i] -= own[i]
-            mean[i] += weighted[i] * part[i]
-    for i in range(height):
-        mean[i] *= curvature[INVERSE_WEIGHT, i]
-    for first in range(0, len(vector), height):
-        weighted = curvature[WEIGHTED_PROBABILITY, first:]
-        part = vector[first:]
-        for i in range(height):
-            part[i] = weighted[i] * (part[i] - mean[i])
+    for top in range(0, height, BAND):
+        n_rows = min(BAND, height - top)
+        mean = curvature[SCRATCH, :n_rows]
+        # Changes count from the true class's. Otherwise the mean would cancel that one, in a row fitted almost perfectly.
+        own = curvature[SCRATCH, height : height + n_rows]
+        places = each(loss.places[top : top + n_rows])
+        fill(mean, 0.0)
+        fill(own[len(places) :], 0.0)
+        for i in range(len(places)):
+            own[i] = vector[places[i]]
+        for first in range(top, len(vector), height):
+            weighted = curvature[WEIGHTED_PROBABILITY, first:]
+            part = vector[first:]
+            for i in range(n_rows):
+                mean[i] += weighted[i] * (part[i] - own[i])
+        inverse_weight = curvature[INVERSE_WEIGHT, top:]
+        for i in range(n_rows):
+            mean[i] *= inverse_weight[i]
+        for first in range(top, len(vector), height):
+            weighted = curvature[WEIGHTED_PROBABILITY, first:]
+            part = vector[first:]
+            for i in range(n_rows):
+                part[i] = weighted[i] * ((part[i] - own[i]) - mean[i])
+
+
+@kernel
+def _gap(loss: LossKernels, curvature: Matrix, dual: DualPoint, sharp: bool) -> float:
+    return relative_entropy_gap(dual, curvature[WEIGHTED_PROBABILITY])
 
 
 def _classes_and_codes(y: Any, weights: Vector) -> tuple[NDArray[Any], Indices]:
@@ -144,7 +166,7 @@ class Multinomial(LabelFamily):
         loss = make_loss(
             data,
             evaluate=_evaluate,
-            gap=exponential_family_gap,
+            gap=_gap,
             hessian=_hessian,
             places=codes * height + np.arange(n),
             resolution=LOSS_ROUNDING,

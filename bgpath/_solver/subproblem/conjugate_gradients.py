@@ -46,8 +46,12 @@ CONTRACTION_DRIFT = 1.3  # what that estimate grows by, whenever a system is sol
 
 
 @inlined
-def iteration_limit(system: NewtonSystem) -> int:
-    return LEAST_ITERATION_LIMIT + len(system.active) // 4
+def must_stop(point: Point, system: NewtonSystem, iterations: int) -> bool:
+    """Whether these are iterations enough. If they show the problem to be ill-conditioned, this notes that too."""
+    if iterations >= LEAST_ITERATION_LIMIT + len(system.active) // 4:
+        point.control.ill_conditioned = True
+        return True
+    return iterations >= system.most_iterations
 
 
 @routine
@@ -162,8 +166,7 @@ def conjugate_gradients(
         if left <= forcing:
             break
         last_length = 0.0
-        if iterations == iteration_limit(system):
-            control.ill_conditioned = True
+        if must_stop(point, system, iterations):
             break
 
         iterations += 1

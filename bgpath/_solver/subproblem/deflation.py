@@ -22,7 +22,7 @@ from bgpath._solver.subproblem.conjugate_gradients import (
     FLAT_WITHOUT_FACTOR,
     advance,
     divide_by_diagonal,
-    iteration_limit,
+    must_stop,
     next_direction,
     start_iterating,
 )
@@ -294,8 +294,7 @@ def solve_with_deflation(
     curvature = math.inf
     iterations = 0
     while _residual_square(step, system) > goal and not control.interrupted:
-        if iterations == iteration_limit(system):
-            control.ill_conditioned = True
+        if must_stop(point, system, iterations):
             break
         fill(step.rows, 0.0)
         if iterations == 0:  # the first step is in the radial directions alone

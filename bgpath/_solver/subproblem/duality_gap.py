@@ -140,7 +140,9 @@ def _project_off(
         if turn == 0:
             if not sub.loss.quadratic or free_factor.size[0] == 0:
                 restart(free_factor, point.curvature)
-            system = NewtonSystem(active=free, tied=free[:0], variables=free, lam=0.0, factored=True, rotated=False)
+            system = NewtonSystem(
+                active=free, tied=free[:0], variables=free, lam=0.0, factored=True, most_iterations=0.0, rotated=False
+            )
             update_factor(sub, sub.columns, point, step, manifold, system, free_factor, False)
 
         fill(change[: sub.n_free], 0.0)

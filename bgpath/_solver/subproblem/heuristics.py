@@ -33,6 +33,9 @@ FIRST_FORCING = 0.05  # the same, in a lambda's first round
 USUAL_FORCING = 0.01
 TALL_FORCING = 1e-5  # if a round costs several iterations: on int16 columns, or with this many rows
 COSTLY_ROUND_ROWS = 5000
+# Without a factor there is no active-set step, so a long solve is wasted on a manifold that has yet to settle.
+FIRST_ITERATIONS = 20  # in a lambda's first round
+ITERATIONS_GROWTH = 1.4  # from each round to the next
 
 # Levenberg's rule: damping grows after a backtrack, and shrinks after a full step.
 DAMPING_GROWTH = 4

@@ -182,6 +182,7 @@ class NewtonSystem(NamedTuple):
     variables: Indices  # whose `active_columns` make up the coordinates: the active ones, unless `rotated`
     lam: float
     factored: bool  # whether a Cholesky factor is in use
+    most_iterations: float  # of conjugate gradients
     rotated: bool  # whether the coordinates are those of `grouped.coordinates`
 
 
