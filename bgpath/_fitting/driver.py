@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from bgpath._fitting.gram import is_tall
+from bgpath._fitting.gram_matrix import is_tall
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.working_set import WorkingSet
 from bgpath.designs.base import Design
@@ -27,13 +27,17 @@ Result = TypeVar("Result")
 
 _MOST_IN_LOCK_STEP = 128  # each takes a thread
 
+# A smaller fit is mostly Python's work, so threads would only take turns, and lose time in handing over.
+_LEAST_VALUES_SIDE_BY_SIDE = 20_000  # in X
+_LEAST_VARIABLES_SIDE_BY_SIDE = 60  # for a fit that has its Gram matrix
+
 # Estimates of one fit's memory, in bytes.
 _PER_COLUMN = 60  # its moments and scales
 _PER_VARIABLE = 100  # the screen's bounds, and a scan's results
 _PER_VARIABLE_IF_EXACT = 320  # the products that an exact scan keeps, for a batch of 40 lambdas
 _PER_WORKING_VALUE = 12  # float64, with a rounded copy and room to grow
 _PER_WORKING_VALUE_ON_DISK = 20  # which also allows for its doubling after a KKT violation
-_GRAM_COPIES = 3  # a partial sum on each of two threads, and the root
+_GRAM_COPIES = 4  # the matrix, its root or the loss's copy, the working set's columns, and a Cholesky factor
 _ALWAYS_AVAILABLE = 128e6  # to the fits on an X in memory, however small that is
 
 
@@ -43,6 +47,7 @@ class FitSize(NamedTuple):
     n_outputs: int
     support: int  # the features in the largest model that is expected
     least_squares: bool  # whether it could use the Gram mode
+    reads_x: bool = True  # if not, it has its Gram matrix already
 
     def uses_gram(self, design: Design) -> bool:
         return self.least_squares and is_tall(design) and not design.has_row_numbers
@@ -56,7 +61,7 @@ class FitSize(NamedTuple):
 
 def fits_in_lock_step(design: Design, size: FitSize) -> int:
     """How many fits can share the passes over X, within the design's memory for that. 1 unless X is on disk."""
-    if not design.on_disk:
+    if not (design.on_disk and size.reads_x):
         return 1
     n, d = design.shape
     variables = min(2 * size.support + 200, d) * size.n_outputs
@@ -66,14 +71,21 @@ def fits_in_lock_step(design: Design, size: FitSize) -> int:
 
 def _fits_side_by_side(design: Design, size: FitSize, threads: int) -> int:
     """As many as take a third of X's size in float64; for an X in memory, at least two."""
-    if design.on_disk or size.uses_gram(design):
-        return 1  # Gram matrices are formed in turn, each on every thread
     n, d = design.shape
+    available = design.working_memory
+    is_in_memory = available == math.inf
+    if is_in_memory:
+        available = max(8 * n * d / 3, _ALWAYS_AVAILABLE)
+    if not size.reads_x or size.uses_gram(design):
+        threads = min(threads, int(available // (_GRAM_COPIES * 8 * d * d)))
+    if not size.reads_x:
+        return max(threads, 1) if d * size.n_outputs >= _LEAST_VARIABLES_SIDE_BY_SIDE else 1
+    if design.on_disk or n * d * size.n_outputs < _LEAST_VALUES_SIDE_BY_SIDE:
+        return 1
     variables = min(2 * size.support + max(d // 64, 400), d) * size.n_outputs
     each = _PER_WORKING_VALUE * n * variables + size.bytes_beside_working_set(design)
-    available = design.working_memory
-    if available == math.inf:
-        available = max(8 * n * d / 3, _ALWAYS_AVAILABLE, 2 * each)
+    if is_in_memory:
+        available = max(available, 2 * each)
     return max(min(threads, int(available // each)), 1)
 
 
@@ -104,9 +116,12 @@ class Fit:
 
     def interruptible(self, null: NullModel) -> NullModel:
         """The same null model, whose path Ctrl-C will now end on whichever thread it runs."""
-        self._driver.working_sets.append(weakref.ref(null.working))
-        self.check()
+        self.interrupt_when_cancelled(null.working)
         return null
+
+    def interrupt_when_cancelled(self, working: WorkingSet) -> None:
+        self._driver.working_sets.append(weakref.ref(working))
+        self.check()
 
     def check(self) -> None:
         """Call this before using any solution: once the fits are cancelled, solutions mean nothing."""
@@ -212,6 +227,7 @@ class Driver:
     def _finish(self, fit: Fit) -> None:
         fit.share(None)
         fit.design.forget_products()
+        fit.design.gram_store = None
         with self._lock:
             self.design.counter.add(fit.design.counter)
 

@@ -1,171 +1,228 @@
 """The Gram mode: least squares on tall data, solved on about d rows in place of n.
 
 This is the idea of glmnet's covariance updates (Friedman, Hastie and Tibshirani 2010, section 2.2). If R'R is the
-Gram matrix of the scaled columns and the response, then R's columns pose the same problem. So does the identity, with
+Gram matrix of the scaled columns and the responses, then R's columns pose the same problem. So does the identity, with
 the Gram matrix for the loss's Hessian, which is quicker but gives sweeps less to go on. Either is solved like any other
-problem, and each gap grows by what rounding in the Gram matrix could hide.
+working set, and each gap grows by what rounding in the Gram matrix could hide.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from bgpath._common.arrays import Matrix, Vector
+from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._fitting.gram_matrix import Gram, GramStore, can_be_proved, gram_pays, suits_gram
 from bgpath._solver.linalg.matrices import inverses, root_of
 from bgpath._solver.null_model import NullModel
-from bgpath._solver.path import PathSegment, Start, trace
-from bgpath._solver.problem import Problem
-from bgpath._solver.subproblem.rounding import ERROR, UNIT_ROUNDOFF, uncentred, uncentred_y
+from bgpath._solver.path import PathSegment, Start, trace, trace_unscreened
+from bgpath._solver.problem import Problem, norms_over_outputs
+from bgpath._solver.subproblem.rounding import ERROR, uncentred
+from bgpath._solver.working_set import WorkingSet
 from bgpath.designs.base import Design, Scaling
-from bgpath.designs.dense import DenseDesign
-from bgpath.designs.gram import GRAM_BLOCK
-from bgpath.designs.sparse import SparseDesign
-from bgpath.families.gaussian import least_squares
+from bgpath.designs.reader import WorkCounter
+from bgpath.designs.scaled import Identity, ScaledColumns
+from bgpath.families.gaussian import least_squares, targets_of
 from bgpath.families.gram_loss import from_gram
+from bgpath.families.multigaussian import stacked_least_squares
 from bgpath.interfaces.loss import Response
 from bgpath.interfaces.penalty_kernels import Limits
+from bgpath.runtime.blas import serial_blas
 
-MAX_COLUMNS = 5000  # whose Gram matrix takes 200 MB
-_LEAST_ROWS = 1000  # with fewer, X itself stays in the cache
-_COLUMNS_PER_ROUND = 200  # the Gram matrix costs about as much as solving d / this many lambdas on all columns
-_LEAST_LAMBDAS = 10  # what a short grid counts as, with its hidden steps
-_LIKELY_TO_ENTER = 2  # a KKT ratio, at the null model and the last lambda
 _FEW_COLUMNS = 100  # whose root costs nothing to speak of
 _NEAR_COPY = 0.95  # a correlation at which sweeps on the identity become slow
 _BAND = 64  # rows of the Gram matrix to turn into correlations at a time
 _SOLVER_TOL = 0.1  # of the tolerance; the rest is left for the allowance for rounding
+_ALWAYS_ALLOWED = 0.25  # of the user's tolerance: a search aims lower only to place its coefficients finely
+_EIGENVALUE_MARGIN = 100  # how far the least eigenvalue of a refit's columns must be above its own rounding error
+_NULL_OBJECTIVE_SLACK = 1e-9  # so that rounding never makes the null model look worse than it is
 
 
-class Gram(NamedTuple):
-    """The weighted inner products of a problem's scaled columns and, last, its response."""
-
-    matrix: Matrix
-    norms: Vector  # the square roots of its diagonal
-
-
-def is_tall(design: Design) -> bool:
-    """Whether a Gram matrix would be much smaller than X, and not too large itself."""
-    n, d = design.shape
-    return n >= max(2 * d, _LEAST_ROWS) and d <= MAX_COLUMNS
-
-
-def is_tall_least_squares(problem: Problem) -> bool:
-    return problem.response.target is not None and is_tall(problem.design)
-
-
-def gram_of(problem: Problem) -> Gram | None:
-    """For least squares. None if the design's storage does not suit it."""
-    assert problem.response.target is not None
-    matrix = problem.design.gram(problem.scaling, problem.weights, problem.response.target, problem.threads)
-    return None if matrix is None else Gram(matrix, np.sqrt(matrix.diagonal()))
-
-
-def _pays(null: NullModel, lambdas: Vector) -> bool:
-    problem = null.problem
-    if not is_tall_least_squares(problem):
-        return False
-    # The allowance for rounding needs lambda to be the effective lambda, and every slope at zero to be positive.
-    if problem.transform is not None or len(problem.free) or not lambdas[-1] < null.lambda_max < np.inf:
-        return False
-    kkt_ratio = problem.penalty.kkt_ratio(null.screen.bounds[0]) * (null.residual_unit / lambdas[-1])
-    n_entering = int(np.count_nonzero(kkt_ratio > _LIKELY_TO_ENTER))
-    d = problem.design.shape[1]
-    return _COLUMNS_PER_ROUND * max(len(lambdas), _LEAST_LAMBDAS) * n_entering >= d * d
-
-
-def _restated(problem: Problem, design: Design, response: Response) -> Problem:
+def _restated(problem: Problem, gram: Gram, threads: int, counter: WorkCounter) -> Problem:
     """The same problem on a design whose columns are already scaled and centred."""
+    design, response = _on_few_rows(problem, gram)
     n_rows, d = design.shape
-    inv_scale = problem.scaling.inv_scale
-    units = problem.coef_units(slice(None))
-
-    def scaled(bound: Vector) -> Vector:
-        return np.divide(bound, units, out=np.array(bound), where=inv_scale > 0)
-
+    inv_scale = gram.units.scaling.inv_scale
     limits = problem.limits
+    if problem.bounded:
+        units = inv_scale * gram.units.unit
+        lower, upper = (np.divide(bound, units, out=np.array(bound), where=inv_scale > 0) for bound in limits[1:])
+        limits = Limits(factor=limits.factor, lower=lower, upper=upper)
     return replace(
         problem,
         design=design,
-        scaling=Scaling(centre=np.zeros(d), inv_scale=(inv_scale > 0).astype(float)),
-        spread=problem.spread * inv_scale / np.sqrt(n_rows),
+        scaling=Scaling(centre=np.zeros(d), inv_scale=np.sign(inv_scale)),
+        spread=np.zeros(d),  # it would only weigh the rounding of means, and there are none
         weights=np.full(n_rows, 1 / n_rows),
         response=response,
-        limits=Limits(factor=limits.factor, lower=scaled(limits.lower), upper=scaled(limits.upper)),
+        limits=limits,
         intercept=False,
+        threads=threads,
+        counter=counter,
     )
 
 
-def on_root(problem: Problem, gram: Gram) -> Problem:
-    """The same problem on the rows of R. This overwrites `gram.matrix`."""
-    root = root_of(gram.matrix, gram.norms)
-    design = DenseDesign(root[:, :-1], None, problem.threads)
-    return _restated(problem, design, least_squares(root[:, -1], np.ones(len(root))))
-
-
-def _has_near_copies(gram: Gram) -> bool:
-    d = len(gram.matrix) - 1
-    inverse_norms = inverses(gram.norms[:d])
+def _has_near_copies(matrix: Matrix, norms: Vector) -> bool:
+    d = len(matrix) - 1
+    inverse_norms = inverses(norms[:d])
     n_pairs = 0
     for first in range(0, d, _BAND):
         rows = slice(first, min(first + _BAND, d))
-        is_near = np.abs(gram.matrix[rows, :d] * inverse_norms) > _NEAR_COPY * gram.norms[rows, None]
+        is_near = np.abs(matrix[rows, :d] * inverse_norms) > _NEAR_COPY * norms[rows, None]
         n_pairs += int(np.count_nonzero(is_near))
     return bool(n_pairs > np.count_nonzero(inverse_norms))  # each column is a copy of itself
 
 
-def _on_few_rows(problem: Problem, gram: Gram) -> Problem:
+def _on_few_rows(problem: Problem, gram: Gram) -> tuple[Design, Response]:
     """The problem on the identity, if that suits it, or else on the root."""
-    d = len(gram.matrix) - 1
-    if d < _FEW_COLUMNS or not problem.penalty.is_separable or _has_near_copies(gram):
-        return on_root(problem, gram)
-    identity = _restated(problem, SparseDesign(sp.eye_array(d, format="csc"), 1), from_gram(gram.matrix))
-    return replace(identity, spread=np.zeros(d))  # its residuals are gradients, so no spread measures their noise
+    d = problem.design.shape[1]
+    norms = np.sqrt(gram.matrix.diagonal())
+    suits_identity = d >= _FEW_COLUMNS and problem.n_outputs == 1 and problem.penalty.is_separable
+    if suits_identity and not _has_near_copies(gram.matrix, norms):
+        return Identity(d), from_gram(gram.matrix)
+    columns = root_of(gram.matrix.copy(), norms).T
+    weights = np.ones(columns.shape[1])
+    if problem.n_outputs == 1:
+        response = least_squares(columns[d], weights)
+    else:
+        response = stacked_least_squares(columns[d:], weights, np.zeros(problem.n_outputs))
+    return ScaledColumns(columns[:d]), response
 
 
-def gram_error(n: int, d: int) -> float:
-    """The most that rounding can change an entry of R'R, as a fraction of the product of its two columns' norms."""
-    return (min(n, GRAM_BLOCK) + n / GRAM_BLOCK + 2 * d + 40) * UNIT_ROUNDOFF
+class GramMode:
+    """A problem on few rows, and the allowances that make its gaps hold on X.
 
-
-def _allowance(problem: Problem, segment: PathSegment, norms: Vector) -> Vector:
-    """How much larger each gap could be on X itself.
-
-    Let size = ||y|| + sum_j |w_j| norm_j. Entry (i, j) of R'R is off by at most error norm_i norm_j, so the loss by
-    error size^2 and gradient j by error norm_j size. Shrinking the dual point by a fraction `shrink` keeps it feasible.
+    `problem` gives the penalty and the limits, and `gram` may be for only some of its rows.
     """
-    error = gram_error(*problem.design.shape)
-    # The errors of a recheck on X, which grow with the means, are counted as if the norms were that much larger.
-    column_means = uncentred(problem.scaling.centre, problem.spread, problem.tol) * problem.scaling.inv_scale
-    means = np.append(column_means, uncentred_y(problem))
-    norms = norms + ERROR / error * means
-    size = norms[-1] + np.einsum("kj,j->k", np.abs(segment.coef), norms[segment.variables])
-    shrink = error * size * problem.penalty.kkt_ratio(norms[:-1] / problem.limits.factor).max() / segment.lambdas
-    penalty = segment.lambdas * segment.penalty
-    loss_error = error * size**2
-    loss = segment.loss + loss_error
-    return loss_error + shrink * (2 * penalty + 2 * np.sqrt(segment.gap) * np.sqrt(loss) + shrink * loss)
+
+    def __init__(
+        self, problem: Problem, gram: Gram, response_spread: float, threads: int, counter: WorkCounter
+    ) -> None:
+        d = problem.design.shape[1]
+        units = gram.units
+        self.gram = gram
+        self.problem = _restated(problem, gram, threads, counter)
+        self.objective = float(gram.matrix.diagonal()[d:].sum()) / 2  # the null model's
+        # The errors of a recheck on X, which grow with the means, are counted as if the norms were that much larger.
+        column_means = uncentred(units.scaling.centre, units.spread, problem.tol) * units.scaling.inv_scale
+        response_means = uncentred(units.shift, response_spread, problem.tol) / units.unit
+        norms = gram.norms + ERROR / gram.error * np.concatenate((column_means, response_means))
+        self._column_norms = norms[:d]
+        self._response_norms = norms[d:]
+
+    def _sizes(self, segment: PathSegment) -> Vector:
+        """||y|| + sum_j |w_j| norm_j for each solution, or the Euclidean norm of that over the outputs."""
+        outputs, columns = self.problem.split(segment.variables)
+        terms = np.abs(segment.coef) * self._column_norms[columns]
+        if self.problem.n_outputs == 1:
+            return self._response_norms[0] + terms.sum(axis=1)
+        by_output = [norm + terms[:, outputs == k].sum(axis=1) for k, norm in enumerate(self._response_norms)]
+        return norms_over_outputs(np.array(by_output))
+
+    def _allowance(self, segment: PathSegment) -> Vector:
+        """How much larger each gap could be on X itself.
+
+        Entry (i, j) of the matrix is off by at most error norm_i norm_j, so the loss by error size^2 and gradient j by
+        error norm_j size. Shrinking the dual point by a fraction `shrink` keeps it feasible. An error in the scales
+        changes each gradient by that fraction, and the objective by that fraction of g . w, which is below y'y / 4.
+        """
+        problem = self.problem
+        gram = self.gram
+        size = self._sizes(segment)
+        worst_ratio = problem.penalty.kkt_ratio(self._column_norms / problem.limits.factor).max()
+        shrink = gram.error * worst_ratio * size / segment.lambdas + 2 * gram.scale_error
+        penalty = segment.lambdas * segment.penalty
+        loss_error = gram.error * size**2 + 2 * gram.scale_error * self.objective
+        loss = segment.loss + loss_error
+        return loss_error + shrink * (2 * penalty + 2 * np.sqrt(segment.gap) * np.sqrt(loss) + shrink * loss)
+
+    def _lambda_max(self, columns: Indices) -> float:
+        """Or more, if there are bounds."""
+        problem = self.problem
+        abs_gradient = norms_over_outputs(np.abs(self.gram.matrix[problem.design.shape[1] :, columns]))
+        return problem.penalty.lambda_max(abs_gradient / problem.limits.factor[columns], columns)
+
+    def working_set(self) -> WorkingSet:
+        """Of every column: most will enter, so screening would save nothing."""
+        working = WorkingSet(self.problem)
+        working.add(self.problem.variables(self.problem.screening_scale.nonzero()[0]))
+        working.set_null_objective(self.objective * (1 + _NULL_OBJECTIVE_SLACK))
+        return working
+
+    def trace(
+        self, working: WorkingSet, lambdas: Vector, tol: float, loss_target: float, start: Start | None
+    ) -> Iterator[PathSegment]:
+        """Solutions whose gaps hold on X. The caller must see whether they are within `tol`."""
+        top = self._lambda_max(self.problem.screening_scale.nonzero()[0])
+        for segment in trace_unscreened(working, self.objective, top, lambdas, _SOLVER_TOL * tol, loss_target, start):
+            yield segment._replace(gap=segment.gap + self._allowance(segment))
+
+    def allowed_gap(self, tol: float) -> float:
+        """The gap beyond which X itself is needed, for a path that aims at `tol`."""
+        return max(tol, _ALWAYS_ALLOWED * self.problem.tol * self.objective)
+
+    def is_well_conditioned(self, columns: Indices) -> bool:
+        """Whether these columns are so far from dependent that `refit_gap` holds for any set of them."""
+        gram = self.gram
+        inverse_norms = 1 / gram.norms[columns]
+        scaled = gram.matrix.take(columns, axis=0).take(columns, axis=1)
+        scaled *= inverse_norms
+        scaled *= inverse_norms[:, None]
+        scaled.flat[:: len(columns) + 1] -= _EIGENVALUE_MARGIN * gram.error * len(columns)
+        try:
+            with serial_blas():
+                np.linalg.cholesky(scaled)
+        except np.linalg.LinAlgError:
+            return False
+        return True
+
+    def refit_gap(self, refits: PathSegment) -> Vector:
+        """The gaps on X of some unpenalised fits on few rows.
+
+        In units of the norms, the gradient of s columns is off by at most sqrt(s) error size. By strong convexity that
+        costs its square over the least eigenvalue, which is a small part of error size^2.
+        """
+        return 4 * refits.gap + self.gram.error * self._sizes(refits) ** 2
+
+
+def largest_response(problem: Problem) -> float:
+    """At least the spread of y, in the user's units."""
+    return float(np.abs(targets_of(problem.response, len(problem.weights))).max()) * problem.response.unit
+
+
+def kept_gram_mode(problem: Problem) -> GramMode | None:
+    """If the fit has formed a Gram matrix."""
+    gram = GramStore.of(problem).kept(problem)
+    return (
+        None if gram is None else GramMode(problem, gram, largest_response(problem), problem.threads, problem.counter)
+    )
+
+
+def _gram_mode_if_it_pays(null: NullModel, lambdas: Vector) -> GramMode | None:
+    problem = null.problem
+    if not suits_gram(problem) or not can_be_proved(null, lambdas):
+        return None
+    store = GramStore.of(problem)
+    if store.kept(problem) is None and gram_pays(null, lambdas, null.working.max_support, store.n_fits):
+        store.form(problem)
+    return kept_gram_mode(problem)
 
 
 def trace_with_gram(
     null: NullModel, lambdas: Vector, tol: float, loss_target: float, start: Start | None
 ) -> Iterator[PathSegment]:
     """`trace`, through the Gram matrix for as long as that pays and can prove the tolerance, and then on X."""
-    problem = null.problem
-    gram = gram_of(problem) if _pays(null, lambdas) else None
-    if gram is not None:
+    mode = _gram_mode_if_it_pays(null, lambdas)
+    if mode is not None:
         n_null = null.count_above(lambdas)
         yield from trace(null, lambdas[:n_null], tol, loss_target, None)
         lambdas = lambdas[n_null:]
-        small = NullModel(_on_few_rows(problem, gram))
-        small.working.add(problem.screening_scale.nonzero()[0])  # most will enter, so screening would save nothing
-        for segment in trace(small, lambdas, _SOLVER_TOL * tol, loss_target, start):
-            segment = segment._replace(gap=segment.gap + _allowance(problem, segment, gram.norms))
-            n_proved = int(np.cumprod(segment.gap <= tol).sum())
+        working = mode.working_set()
+        working.pause_beyond(null.working.max_support)
+        for segment in mode.trace(working, lambdas, tol, loss_target, start):
+            n_proved = int(np.cumprod(segment.gap <= mode.allowed_gap(tol)).sum())
             yield segment.head(n_proved)
             lambdas = lambdas[n_proved:]
             if n_proved < len(segment.lambdas):

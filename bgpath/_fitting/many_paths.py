@@ -11,6 +11,7 @@ import numpy as np
 from bgpath import checks, families
 from bgpath._common import frames
 from bgpath._fitting.driver import Driver, Fit, FitSize
+from bgpath._fitting.gram_matrix import GramStore, SharedColumns
 from bgpath._fitting.one_path import FittedPath, PathPlan
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.preparing import encoding_of, reader_of
@@ -77,6 +78,8 @@ def fit_many_paths(
     bar = Progress(progress, n_paths=len(responses))
     design = reader_of(X if isinstance(X, Design) else encoding, threads)
     first_pass = design.counter.passes
+    # On disk, the fits form their Gram matrices in one pass, and so none may wait for another's.
+    shared = SharedColumns(len(responses), threads) if len(responses) > 1 and not design.on_disk else None
 
     def fit_response(fit: Fit) -> Result:
         def watch(builder: PathBuilder) -> None:
@@ -84,6 +87,7 @@ def fit_many_paths(
             bar.show(builder)
 
         fit.design.counter.passes = first_pass / len(responses)
+        fit.design.gram_store = GramStore(shared)
         y = responses[fit.number]
         spec = FitSpec(
             fit.design, y, penalty, family=family, missing=missing, tol=tol, n_threads=fit.threads, **options

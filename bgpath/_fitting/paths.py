@@ -11,14 +11,16 @@ import numpy as np
 from bgpath import checks
 from bgpath._common.arrays import Vector
 from bgpath._fitting.gram import trace_with_gram
+from bgpath._fitting.objective import measured
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.problem_builder import with_reference_levels
-from bgpath._fitting.relaxed import ObjectiveEvaluator, Refits
+from bgpath._fitting.relaxed import Refits
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path, Solution
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment, Start, trace
 from bgpath._solver.problem import Problem
+from bgpath._solver.working_set import WorkingSet
 from bgpath.errors import ConvergenceWarning, InputError, warn
 
 _TOL_MARGIN = 0.99  # leaves room for rounding when an absolute gap is turned back into a fraction
@@ -44,7 +46,7 @@ def solve_paths(
     `tol` may aim below the spec's. `watch` sees the first path as it grows, and ends them all by returning True.
     """
     problem = null.problem
-    absolute_tol = _TOL_MARGIN * (tol or spec.tol) * null.baseline_loss
+    absolute_tol = absolute_tolerance(tol or spec.tol, null.baseline_loss)
     if max_features is not None:
         pause_beyond(null, max_features)
     penalised = PathBuilder(spec, null, lambdas, 0.0, max_features, automatic)
@@ -53,7 +55,7 @@ def solve_paths(
     refits = Refits(null, absolute_tol) if relaxed else None
 
     scaled_lambdas = lambdas / problem.response.unit
-    for segment in _segments(null, scaled_lambdas, absolute_tol, penalised.loss_target, _start(problem, start)):
+    for segment in segments(null, scaled_lambdas, absolute_tol, penalised.loss_target, _start(problem, start)):
         n_kept = penalised.add(segment)
         if refits is not None and not refits.ended:
             blends = refits.blends(segment.head(n_kept), list(relaxed))
@@ -65,6 +67,10 @@ def solve_paths(
     if refits is not None:
         null.report_dependent(np.setdiff1d(refits.dependent, null.working.basis.dependent))
     return [builder.path() for builder in builders]
+
+
+def absolute_tolerance(tol: float, baseline_loss: float) -> float:
+    return _TOL_MARGIN * tol * baseline_loss
 
 
 def pause_beyond(null: NullModel, n_features: float) -> None:
@@ -130,7 +136,7 @@ def _start(problem: Problem, start: Solution | None) -> Start | None:
     return Start(start.lam / problem.response.unit, problem.in_solver_units(within_bounds))
 
 
-def _segments(
+def segments(
     null: NullModel, lambdas: Vector, tol: float, loss_target: float, start: Start | None
 ) -> Iterator[PathSegment]:
     """The whole grid. At lambda = 0 every column is unpenalised, which makes it the null fit of another problem."""
@@ -150,4 +156,4 @@ def _segments(
         yield from trace_with_gram(null, lambdas[:-1], tol, loss_target, start)
     last = next(trace(unpenalised, lambdas[-1:], tol, loss_target, None))
     del unpenalised  # to free its copy of the columns
-    yield ObjectiveEvaluator(problem).measure(last)
+    yield measured(WorkingSet(problem), last)

@@ -12,6 +12,7 @@ from bgpath import checks
 
 if TYPE_CHECKING:
     from bgpath._fitting.path_builder import PathBuilder
+    from bgpath._fitting.subset_path import SubsetPath
 
 PATIENCE = 2.0  # seconds before an unasked-for bar appears
 
@@ -39,7 +40,7 @@ class Progress:
         with self._lock:
             self.total = max(self.total or 0, n_lambdas * self._n_paths)
 
-    def show(self, builder: PathBuilder) -> None:
+    def show(self, builder: PathBuilder | SubsetPath) -> None:
         with self._lock:
             self._counts[builder.token] = builder.count
             if time.monotonic() < self._shown_from or not builder.added:

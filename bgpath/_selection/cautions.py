@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Vector
+from bgpath._fitting.gram_subsets import Fold
 from bgpath._fitting.grid import Grid
 from bgpath._selection.curves import CrossValidation
-from bgpath._selection.folds import Fold
 from bgpath._selection.metrics import Observed, Outlier, Scores
 from bgpath.errors import SelectionWarning, warn
 

@@ -2,60 +2,41 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Vector
+from bgpath._common.arrays import Vector
 from bgpath._degrees_of_freedom.deferred import with_degrees_of_freedom
 from bgpath._fitting.driver import Fit
+from bgpath._fitting.gram_subsets import Fold, SubsetGrams
 from bgpath._fitting.grid import Grid
 from bgpath._fitting.path_builder import PathBuilder
-from bgpath._fitting.paths import pause_beyond, solve_paths, solve_with_penalised
+from bgpath._fitting.paths import pause_beyond, solve_with_penalised
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec
-from bgpath._results.path import Path, end_of
-from bgpath._results.prediction import Reals, linear_predictor
+from bgpath._fitting.subset_path import Request, SubsetPath, Traced, trace_on_gram, trace_on_x
+from bgpath._results.path import Path
+from bgpath._results.prediction import Reals
 from bgpath._results.work import work_of
 from bgpath._selection.cautions import Candidate
 from bgpath._selection.curves import CrossValidation, needs_smaller_lambdas
-from bgpath._selection.folds import Fold
-from bgpath._selection.metrics import Metric, Scores, in_all_classes
+from bgpath._selection.held_out import HeldOut
+from bgpath._selection.metrics import Metric
 from bgpath._selection.subsets import ResampleRunner
-from bgpath._selection.trials import Block, Tested, Trial, out_of_fold
+from bgpath._selection.trials import Block, Trial, out_of_fold
 from bgpath._solver.null_model import NullModel
-from bgpath.designs.copied import CopiedColumns
+from bgpath._solver.path import PathSegment
 from bgpath.errors import InputError
 from bgpath.interfaces.penalty import Penalty
+from bgpath.runtime.blas import serial_blas
 
 # A fold that does not yet know where the path on all rows will end slows down once its model is this far beyond
 # `max_features`: it then solves one lambda for each pass.
 _OVERSHOOT_FACTOR = 1.5
 _OVERSHOOT_FEATURES = 50
-
-
-def _columns_to_predict_from(fold: FitSpec, paths: list[Path]) -> Any:
-    """The design or, if that is on disk, the columns that these paths use. All folds read theirs in one pass."""
-    design = fold.problem.design
-    if not design.on_disk:
-        return design
-    used = np.unique(np.concatenate([path.used.indices for path in paths]))
-    return CopiedColumns.of(design, used.astype(np.int64))
-
-
-def _test(
-    spec: FitSpec, fold: FitSpec, design: Any, path: Path, score: Metric, test: Indices, training: Vector, keep: bool
-) -> Tested:
-    def link(rows: Indices) -> Reals:
-        eta = linear_predictor(design, path.by_class, path.intercept, fold.options.get("offset"), rows)
-        return in_all_classes(eta, path.classes, spec.problem.response.classes)
-
-    if not len(path):
-        return Tested(Scores(np.empty(0), np.empty(0)), path.gap, None)
-    with np.errstate(over="ignore"):
-        return Tested(score(link, test, training), path.gap, spec.family.mean(link(test)) if keep else None)
 
 
 class Comparison:
@@ -76,7 +57,8 @@ class Comparison:
         self._score = score
         self._grid = grid
         self._max_features = max_features
-        self._keep_predictions = keep_predictions
+        self._held_out = HeldOut(spec, score, keep_predictions)
+        self._grams: SubsetGrams | None = None
         self._bar = bar
         self._fold_weights = np.array([score.weights[fold.test].sum() for fold in folds])
         self._n_paths = 0  # of all penalties, on all rows and in every fold
@@ -87,8 +69,13 @@ class Comparison:
     def run(self, penalties: list[Penalty], relax: list[float]) -> list[Candidate]:
         self._n_paths = len(penalties) * (len(self._folds) + 1)
         blocks = [Block(self._spec.with_penalty(penalty), relax) for penalty in penalties]
+        # On disk, each fold would need a pass of its own for the test rows.
+        if self._held_out.may_use_sums or not self._spec.problem.design.on_disk:
+            suited = [block.spec for block in blocks if SubsetGrams.suits(block.spec)]
+            self._grams = SubsetGrams(suited[0], self._folds.__getitem__, len(self._folds)) if suited else None
         while blocks:
-            self._solve(blocks)
+            with serial_blas():
+                self._solve(blocks)
             self._candidates = {trial: self._candidates_of(trial) for trial in self._trials}
             extensions = [self._extension(block.trial) for block in blocks if block.trial is not None]
             blocks = [block for block in extensions if block is not None]
@@ -129,16 +116,21 @@ class Comparison:
     def _solve(self, blocks: list[Block]) -> None:
         """Solve the blocks on all rows, and solve and score them in every fold: at the same time, if X is on disk."""
         on_all_rows = partial(self._solve_on_all_rows, blocks)
-        in_fold = partial(self._solve_in_fold, blocks)
         n_folds = len(self._folds)
         most_features = min(self._spec.problem.design.shape) if self._max_features is None else self._max_features
-        if self.subsets.shares_passes(most_features):
+        if self._grams is None and self.subsets.shares_passes(most_features):
+            in_fold = partial(self._solve_in_fold, blocks)
             self.subsets.map(in_fold, self._training_weights, n_folds, most_features, leader=on_all_rows)
             return
         self.subsets.run_alone(on_all_rows)
-        sizes = np.concatenate([block.paths[0].n_nonzero for block in blocks if block.paths])
-        if len(sizes):  # a limit may have ended every path at once
-            self.subsets.map(in_fold, self._training_weights, n_folds, int(sizes.max()))
+        blocks = [block for block in blocks if not block.is_covered_by(0)]  # a limit may have ended a path at once
+        if not blocks:
+            return
+        finished = {}
+        if self._grams is not None and any(block.suits_gram for block in blocks):
+            finished = self.subsets.map_on_grams(partial(self._solve_on_gram, blocks), self._grams)
+        support = max(int(block.paths[0].n_nonzero.max()) for block in blocks if block.paths)
+        self.subsets.map(partial(self._solve_in_fold, blocks), self._training_weights, n_folds, support, known=finished)
 
     def _solve_on_all_rows(self, blocks: list[Block], fit: Fit) -> None:
         def watch(builder: PathBuilder) -> None:
@@ -152,6 +144,9 @@ class Comparison:
             if block.lambdas is None:
                 block.lambdas = self._grid.lambdas(null)
                 self._bar.total = len(block.lambdas) * self._n_paths
+            if self._grams is not None and SubsetGrams.suits(spec):
+                most_features = math.inf if self._max_features is None else self._max_features
+                block.suits_gram = self._grams.serves(null, block.lambdas / spec.problem.response.unit, most_features)
             penalised, paths = solve_with_penalised(
                 spec,
                 null,
@@ -175,52 +170,77 @@ class Comparison:
     def _training_weights(self, number: int) -> Vector:
         return self._folds[number].training_weights(self._spec.problem.weights)
 
-    def _solve_in_fold(self, blocks: list[Block], number: int, fold: FitSpec, fit: Fit) -> None:
-        rows = self._folds[number].test
-        if obstacle := self.subsets.skipped.get(number) or self._score.obstacle(rows):
-            raise InputError(obstacle)
-        training = self._training_weights(number)
-        for block in blocks:
-            paths = self._fold_paths(block, number, fold.with_penalty(block.spec.problem.penalty), fit)
-            if not paths:
-                continue
-            assert block.trial is not None
-            if len(paths[0]):
-                block.trial.fold_ends[number] = end_of(paths[0])
-            design = _columns_to_predict_from(fold, paths)
-            for path in paths:
-                tested = _test(self._spec, fold, design, path, self._score, rows, training, self._keep_predictions)
-                block.trial.record(path.relax, number, tested)
-
-    def _fold_paths(self, block: Block, number: int, fold: FitSpec, fit: Fit) -> list[Path]:
-        """A fold's paths, at the lambdas of the path on all rows; none if that has none.
+    def _request(self, block: Block, number: int, fit: Fit) -> Request:
+        """A fold's path is at the lambdas of the path on all rows.
 
         In lock step, that path is being solved meanwhile. The fold follows its grid until it is known where it ends.
         """
 
-        def has_passed_the_end(builder: PathBuilder) -> bool:
+        def has_passed_the_end(path: SubsetPath, segment: PathSegment) -> bool:
             fit.check()
-            self._bar.show(builder)
+            self._bar.show(path)
             fit.wait_until(lambda: True)
-            return block.is_covered_by(builder.count)
+            return block.is_covered_by(path.count)
 
+        lambdas = block.lambdas if block.paths is None else block.paths[0].lambdas
+        assert lambdas is not None
+        start = None if block.trial is None else block.trial.fold_ends.get(number)
+        return Request(lambdas, self._spec.tol, has_passed_the_end, relaxed=any(block.relax), start=start)
+
+    def _test(self, block: Block, number: int, fold: FitSpec, fit: Fit, traced: Traced, on_gram: bool) -> None:
+        """Score a fold's models, as far as the path on all rows goes."""
+        assert block.trial is not None and block.paths is not None
+        count = len(block.paths[0])
+        split = self._folds[number]
+        shrunk = traced.penalised.models(count)
+        refits = traced.refits.models(count) if traced.refits.count else None
+        tested = None
+        if on_gram and self._grams is not None:
+            tested = self._held_out.from_sums(self._grams, split, shrunk, refits, block.relax)
+        if tested is None:
+            tested = self._held_out.from_rows(fold, fit.design, split, shrunk, refits, block.relax)
+        for relax, scored in tested.items():
+            block.trial.record(relax, number, scored)
+        if self._grid.automatic:  # or else it is never extended
+            block.trial.fold_ends[number] = traced.penalised.end(count)
+        block.finished_folds.add(number)
+
+    def _solve_on_gram(self, blocks: list[Block], number: int, fit: Fit) -> bool | None:
+        """Solve and score the blocks that a fold's Gram matrix can prove. None if any are left."""
+        assert self._grams is not None
+        split = self._folds[number]
+        if number in self.subsets.skipped or self._score.obstacle(split.test):
+            return None
+        gram = self._grams.gram(fit.design, split)
+        for block in blocks:
+            if gram is not None and block.suits_gram:
+                mode = self._grams.mode(block.spec, gram, fit)
+                working = mode.working_set()
+                fit.interrupt_when_cancelled(working)
+                if (traced := trace_on_gram(mode, working, self._request(block, number, fit))) is not None:
+                    self._test(block, number, self._spec, fit, traced, on_gram=True)
+        return all(number in block.finished_folds for block in blocks) or None
+
+    def _solve_in_fold(self, blocks: list[Block], number: int, fold: FitSpec, fit: Fit) -> bool:
+        if obstacle := self.subsets.skipped.get(number) or self._score.obstacle(self._folds[number].test):
+            raise InputError(obstacle)
+        for block in blocks:
+            if number not in block.finished_folds:
+                self._solve_on_x(block, number, fold.with_penalty(block.spec.problem.penalty), fit)
+        return True
+
+    def _solve_on_x(self, block: Block, number: int, fold: FitSpec, fit: Fit) -> None:
         null = fit.interruptible(NullModel(fold.problem))
         fit.wait_until(lambda: block.lambdas is not None)
         if block.is_covered_by(0):
-            return []
-        lambdas = block.lambdas if block.paths is None else block.paths[0].lambdas
-        assert lambdas is not None
+            return
         if block.paths is None and self._max_features is not None:
             pause_beyond(null, _OVERSHOOT_FACTOR * self._max_features + _OVERSHOOT_FEATURES)
-        fold_end = None if block.trial is None else block.trial.fold_ends.get(number)
-        start = None if fold_end is None else fold_end[-1]
-        paths = solve_paths(fold, null, lambdas, relax=block.relax, start=start, watch=has_passed_the_end)
+        traced = trace_on_x(null, self._request(block, number, fit))
         del null  # to free its working set while this fold waits
-
         fit.wait_until(lambda: block.paths is not None)
-        assert block.paths is not None
-        count = len(block.paths[0])
-        return [path if len(path) <= count else path.head(count) for path in paths] if count else []
+        if not block.is_covered_by(0):
+            self._test(block, number, fold, fit, traced, on_gram=False)
 
     def _candidates_of(self, trial: Trial) -> list[Candidate]:
         folds = self.scored_folds()

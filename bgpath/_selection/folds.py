@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from bgpath import checks
 from bgpath._common.arrays import Indices, Vector
+from bgpath._fitting.gram_subsets import Fold
 from bgpath._selection.metrics import Observed
 from bgpath._selection.splitters import splits_of
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
-
-
-class Fold(NamedTuple):
-    test: Indices
-    train: Indices | None = None  # if not simply all the other rows
-
-    def training_weights(self, weights: Vector) -> Vector:
-        if self.train is not None:
-            return weights * np.bincount(self.train, minlength=len(weights))
-        weights = weights.copy()
-        weights[self.test] = 0
-        return weights
 
 
 class FoldAssigner:
@@ -88,6 +78,16 @@ def _from_splits(splits: Iterable[Any], n: int) -> list[Fold]:
     return folds
 
 
+def _rows_by_label(labels: Any) -> list[Indices]:
+    """The rows that have each label, in the labels' order."""
+    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() <= np.iinfo(np.int16).max:
+        labels = labels.astype(np.int16)  # which NumPy sorts in linear time
+    order = labels.argsort(kind="stable")
+    ordered = labels[order]
+    edges = [0, *((ordered[1:] != ordered[:-1]).nonzero()[0] + 1).tolist(), len(order)]
+    return [order[first:stop] for first, stop in pairwise(edges)]
+
+
 def make_folds(folds: Any, observed: Observed, X: Any, groups: Any, stratify: bool, seed: int) -> list[Fold]:
     """From a number of folds, a label for each row, a scikit-learn splitter, or pairs of training and test rows."""
     n = len(observed.weights)
@@ -107,8 +107,7 @@ def make_folds(folds: Any, observed: Observed, X: Any, groups: Any, stratify: bo
     if isinstance(folds, list) and any(isinstance(item, tuple | list | np.ndarray) for item in folds):
         made = _from_splits(folds, n)
     else:
-        codes = np.unique(as_labels("folds", folds, n), return_inverse=True)[1]
-        made = [Fold(test) for test in np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])]
+        made = [Fold(test) for test in _rows_by_label(as_labels("folds", folds, n))]
     made = [fold for fold in made if observed.weights[fold.test].any()]  # as if rows of zero weight were not there
     if not any(fold.training_weights(observed.weights).any() for fold in made):
         raise InputError("folds leaves no rows of positive weight to train on, or none to test on")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from bgpath import checks
 from bgpath._common.arrays import Indices, Vector
+from bgpath._fitting.gram_subsets import Fold
 from bgpath._fitting.spec import FitSpec
 from bgpath.errors import InputError
 from bgpath.families.base import CONCORDANCE_METRICS
@@ -90,18 +90,35 @@ class Metric:
             counted = np.flatnonzero(self.weights)
             self._null_score = float(np.sum(self.weights[counted, None] * self._null_losses(counted)))
 
-    def __call__(self, link: Callable[[Indices], Reals], test: Indices, training: Vector) -> Scores:
-        """`link` gives some rows' linear predictors, and `training` holds the weights that the fold was fitted on."""
-        test = test[self.weights[test] > 0]
+    @property
+    def is_squared_error(self) -> bool:
+        """Whether a score is the mean squared error, under the weights of the fit."""
+        is_squared = self._family.normal_errors and self.name in ("deviance", "mse")
+        return is_squared and np.array_equal(self.weights, self._observed.weights)
+
+    def rows_needed(self, test: Indices) -> Indices:
+        """Those whose linear predictors a fold's score depends on."""
+        return np.arange(len(self.weights)) if self._is_joint else test
+
+    def __call__(self, eta: Reals, fold: Fold) -> Scores:
+        """`eta` holds the linear predictors of the `rows_needed`."""
+        is_counted = self.weights[fold.test] > 0
+        test = fold.test[is_counted]
+        if self._is_joint:
+            return self._joint_scores(eta, test, fold.training_weights(self._observed.weights))
+        if len(test) < len(eta):
+            eta = eta[is_counted]
         if self.name in CONCORDANCE_METRICS:
-            values = self._concordance(link(test), test)
+            values = self._concordance(eta, test)
         elif self._is_bounded:
-            values = self._mean(self._row_losses(link(test), test), test)
-        elif self._is_joint:
-            return self._joint_scores(link(np.arange(len(training))), test, training)
+            values = self._mean(self._row_losses(eta, test), test)
         else:
-            return self._row_scores(link(test), test)
+            return self._row_scores(eta, test)
         return Scores(values, values)
+
+    def may_have_outliers(self, values: Vector, weight: float) -> bool:
+        """For the scores of rows that have this total weight. No row's loss exceeds their sum."""
+        return not values.max() * weight <= OUTLYING * self._null_score
 
     def _mean(self, losses: Reals, test: Indices) -> Vector:
         return np.einsum("i,ik->k", self.weights[test] / self.weights[test].sum(), losses)
@@ -119,7 +136,7 @@ class Metric:
         with np.errstate(over="ignore", invalid="ignore"):
             losses = self._row_losses(eta, test)
             values = self._mean(losses, test)
-            if values.max() * self.weights[test].sum() <= OUTLYING * self._null_score:  # no row exceeds the sum
+            if not self.may_have_outliers(values, self.weights[test].sum()):
                 return Scores(values, values)
             losses[np.isnan(losses)] = np.inf  # from a difference of two overflows
             values = self._mean(losses, test)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,18 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from bgpath import checks, families
 from bgpath._common import frames
 from bgpath._common.archive import Storable
-from bgpath._common.arrays import Indices, Vector
 from bgpath._common.text import printable
-from bgpath._fitting.driver import Fit
-from bgpath._fitting.path_builder import PathBuilder
-from bgpath._fitting.paths import solve_paths, warn_if_unconverged
+from bgpath._fitting.paths import warn_if_unconverged
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec
-from bgpath._results.path import Path
 from bgpath._results.prediction import Reals
 from bgpath._selection.folds import FoldAssigner
 from bgpath._selection.metrics import Observed
-from bgpath._selection.subsets import ResampleRunner
+from bgpath._selection.subsamples import Subsamples
 from bgpath._solver.null_model import NullModel
 from bgpath.errors import InputError
 from bgpath.families.base import Family
@@ -109,24 +105,6 @@ class Stability(Storable):
         )
 
 
-class _Entries(NamedTuple):
-    """The features that one subsample chose."""
-
-    columns: Indices
-    rows: Indices  # the lambda at which each first entered
-    gaps: Vector  # by lambda, as far as the path went
-
-
-def _entries(path: Path, free: Indices, most: int) -> _Entries:
-    """Follow the path for as long as no more than `most` penalised features have ever entered."""
-    used = path.used.tocoo()
-    columns, first = np.unique(used.col, return_index=True)
-    rows = used.row[first]
-    order = np.sort(rows[~np.isin(columns, free)])
-    end = order[most] if len(order) > most else len(path)
-    return _Entries(columns[rows < end], rows[rows < end], path.gap[:end])
-
-
 def stability_selection(
     X: Any,
     y: ArrayLike,
@@ -182,7 +160,8 @@ def stability_selection(
     spec.check_same_rows(groups=groups)
     problem = spec.problem
     assigner = FoldAssigner(Observed(spec), groups, stratify, seed)
-    top = _top(spec)
+    null = NullModel(problem)
+    top = _top(null)
     candidates = int(np.count_nonzero(problem.screening_scale))
     if most is None:  # a half cannot tell more features apart than about half its rows
         distinguishable = max(int(np.count_nonzero(problem.weights)) // 4, 1)
@@ -190,21 +169,12 @@ def stability_selection(
     if not most:
         raise InputError(f"with {candidates} candidate columns, {allowed:g} false selections allow no feature at all")
     halves = [assigner.assign(2).astype(bool) for _ in range(count // 2)]
-    subsets = ResampleRunner(spec, "subsample")
     lambdas = 2 * top * np.geomspace(1, 1e-3, 150)  # a half's own lambda_max can be above the whole's
-
-    def select(number: int, subsample: FitSpec, fit: Fit) -> _Entries:
-        def watch(builder: PathBuilder) -> None:
-            fit.check()
-            bar.show(builder)
-
-        null = fit.interruptible(NullModel(subsample.problem))
-        limit = most + len(problem.free)
-        (path,) = solve_paths(subsample, null, lambdas, max_features=limit, automatic=True, watch=watch)
-        return _entries(path, problem.free, most)
-
+    subsamples = Subsamples(spec, halves, lambdas, most, bar)
     with closing(bar):
-        chosen = subsets.map(select, lambda i: problem.weights * (halves[i // 2] == i % 2), count, most).values()
+        known = subsamples.fit_on_grams(null)
+        del null  # to free its screen
+        chosen = subsamples.fit_the_rest(known)
     columns = np.concatenate([entries.columns for entries in chosen])
     rows = np.concatenate([entries.rows for entries in chosen])
     gaps = np.zeros(max(1, *(len(entries.gaps) for entries in chosen)))
@@ -228,14 +198,13 @@ def stability_selection(
         family=spec.family.name,
         penalty=repr(problem.penalty),
         feature_names=spec.feature_names,
-        skipped=subsets.report(count),
+        skipped=subsamples.runner.report(count),
         classes=problem.response.classes,
         family_object=spec.family.without_rows(),
     )
 
 
-def _top(spec: FitSpec) -> float:
-    top = NullModel(spec.problem).grid_start
-    if not top:
+def _top(null: NullModel) -> float:
+    if not null.grid_start:
         raise InputError("no penalised column can improve on the null model, so there is nothing to select")
-    return top * spec.problem.response.unit
+    return null.grid_start * null.problem.response.unit

@@ -42,7 +42,8 @@ class _Search:
         self.objective = null.objective * unit**2
         self.starts_empty = null.lambda_max < math.inf
         self._unexplained = null.baseline_loss / (null.objective or 1)  # by the unpenalised columns
-        self._unused = [null]
+        self._null = null
+        self._null_rounds = null.working.n_rounds
         # Coefficients are known to about the square root of the gap, and here they decide where to look next.
         self.fine = min(max(spec.tol**2, 1e-14), spec.tol / 4)
         if not self.starts_empty:
@@ -68,7 +69,11 @@ class _Search:
             self._bar.show(builder)
             return until is not None and bool(until(builder.path(-1)))
 
-        null = self._unused.pop() if self._unused else NullModel(self.spec.problem)
+        if self._null.working.n_rounds > self._null_rounds:  # a path on the Gram matrix leaves it as it was
+            self._null = NullModel(self.spec.problem)
+            self._null_rounds = self._null.working.n_rounds
+        null = self._null
+        null.working.pause_beyond(math.inf)
         return solve_paths(self.spec, null, np.asarray(lambdas, float), start=start, watch=watch, **options)[0]
 
     def solve(self, lam: float, start: Solution | None, relax: float = 0.0) -> Solution:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path, join_paths
 from bgpath._results.prediction import Reals
 from bgpath._selection.metrics import Scores
+from bgpath._solver.path import Start
 
 
 class Tested(NamedTuple):
@@ -37,7 +38,7 @@ class Trial:
         self.penalised = penalised  # the path that is not relaxed, whether or not that is a candidate
         self.paths = {path.relax: path for path in paths}
         self.tested: dict[float, dict[int, Tested]] = {relax: {} for relax in self.paths}  # by `relax` and fold
-        self.fold_ends: dict[int, Path] = {}  # for each fold, a path whose last model is the one to go on from
+        self.fold_ends: dict[int, Start] = {}  # for each fold, the solution to go on from
 
     def _joined(self, first: Path, second: Path) -> Path:
         used = np.union1d(first.schema.used, second.schema.used)
@@ -68,6 +69,8 @@ class Block:
     trial: Trial | None = None  # the one that it extends; or that it starts, once it has `paths`
     lambdas: Vector | None = None  # known once there is a null model
     paths: list[Path] | None = None  # on all rows, for each of `relax`; they may end before `lambdas` do
+    suits_gram: bool = False  # whether its folds are to be tried on their Gram matrices
+    finished_folds: set[int] = field(default_factory=set)
 
     def is_covered_by(self, count: int) -> bool:
         """Whether the path on all rows is known to have no more than this many lambdas."""

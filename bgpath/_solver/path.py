@@ -24,10 +24,12 @@ from bgpath._solver.problem import SparseCoef
 from bgpath._solver.screening.kkt_check import Verdict, check_kkt
 from bgpath._solver.screening.strong_rule import LONGEST_BATCH, BatchPlanner
 from bgpath._solver.subproblem.state import SolutionBatch
+from bgpath._solver.working_set import WorkingSet
 
 # Warm starts and the strong rule both fail over a wide step in lambda, so hidden lambdas fill one.
 LEAST_STEP_RATIO = 0.7
 HIDDEN_TOL = 1e-4  # of the baseline loss: they are only warm starts
+_UNSCREENED_VALUES = 1 << 15  # coefficients in a batch that needs no check: they take a few milliseconds
 
 
 class PathSegment(NamedTuple):
@@ -147,6 +149,39 @@ def trace(
         verdict = state.check(batch)
         yield state.accept(batch, verdict)
         state.add_violators(batch, verdict)
+
+
+def trace_unscreened(
+    working: WorkingSet,
+    null_loss: float,
+    lambda_max: float,
+    lambdas: Vector,
+    tol: float,
+    loss_target: float,
+    start: Start | None,
+) -> Iterator[PathSegment]:
+    """`trace` for a working set that holds every variable, all of them penalised. Only step 2 is left."""
+    n_null = int(np.count_nonzero(lambdas >= lambda_max))
+    if n_null:
+        zeros = np.zeros(n_null)
+        empty = np.empty((n_null, 0))
+        yield PathSegment(working.variables[:0], lambdas[:n_null], empty, zeros + null_loss, zeros, zeros, empty)
+    if n_null == len(lambdas):
+        return
+    if start is not None:
+        working.set(*start.point)
+    top = lambda_max if start is None else min(start.lam, lambda_max)
+    grid, requested = _with_hidden_steps(max(top, lambdas[n_null]), lambdas[n_null:])
+    tolerances = np.where(requested, tol, max(tol, HIDDEN_TOL * null_loss))
+    length = max(LONGEST_BATCH, _UNSCREENED_VALUES // len(working))
+    first = 0
+    while first < len(grid):
+        with CountingSteps(working):
+            batch = working.solve(grid[first : first + length], tolerances[first : first + length], loss_target)
+        solved = requested[first : first + len(batch.lambdas)]
+        rows = slice(None) if solved.all() else solved.nonzero()[0]
+        yield PathSegment.of(working.variables, batch.lambdas[rows], batch, rows)
+        first += len(solved)
 
 
 def _with_hidden_steps(top: float, lambdas: Vector) -> tuple[Vector, Flags]:

@@ -192,6 +192,11 @@ class WorkingSet:
         """End each batch at the first solution with more than this many penalised coefficients, or grouped features."""
         self._control.max_support = size * (self.problem.n_outputs if self.problem.grouped else 1)
 
+    @property
+    def max_support(self) -> float:
+        """The size that `pause_beyond` was given."""
+        return self._control.max_support / (self.problem.n_outputs if self.problem.grouped else 1)
+
     def set_null_objective(self, objective: float) -> None:
         """No warm start may be worse than this."""
         self._control.null_objective = objective

@@ -46,6 +46,7 @@ class Design(ABC):
     feature_names: tuple[str, ...] | None = None
     filled: FilledColumns | None = None
     encoding: Any = None  # how the user's table became X, for the layers above
+    gram_store: Any = None  # a reader's: what its fit keeps of a Gram matrix, for the layers above
     scan_width = 2  # how many residuals a scan takes in the time of one
     scan_cost = 1.0  # relative to a sketch in memory; the higher, the more lambdas the solver checks at once
     working_memory = math.inf  # bytes of gathered columns that the solver should try to stay within
@@ -72,6 +73,11 @@ class Design(ABC):
     @abstractmethod
     def take(self, which: Indices) -> Any:
         """Some columns as they are, in a dense or sparse matrix."""
+
+    def take_rows(self, which: Indices, rows: Indices) -> Any:
+        """Some rows of `take`, in a NumPy array or a sparse matrix."""
+        columns = self.take(which)
+        return (columns if hasattr(columns, "nnz") else np.asarray(columns))[rows]
 
     def answer(self, requests: Sequence[Request], threads: int) -> Answers:
         """Answer some requests that have the same `pass_order`. Storage that can do so in one pass overrides this."""

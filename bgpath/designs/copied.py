@@ -22,5 +22,7 @@ class CopiedColumns(NamedTuple):
     def take(self, which: Indices) -> Any:
         return self.values[:, self.columns.searchsorted(which)]
 
+    take_rows = Design.take_rows
+
     def check_unchanged(self) -> None:
         """A copy cannot change."""

@@ -210,24 +210,31 @@ class DenseDesign(CodedDesign):
     def take(self, which: Indices) -> Array:
         return self._X[:, which]
 
+    def take_rows(self, which: Indices, rows: Indices) -> Array:
+        X = self._X
+        return X[rows[:, None], which] if is_row_major(X) else X.T[which[:, None], rows].T
+
     def answer(self, requests: Sequence[Request], threads: int) -> Answers:
-        if len(requests) > 1 and isinstance(requests[0], GramRequest):
+        if isinstance(requests[0], GramRequest) and (len(requests) > 1 or not requests[0].is_plain):
             return Answers(self._grams(cast("Sequence[GramRequest]", requests), threads), 1.0)
         return super().answer(requests, threads)
 
     def gram(self, scaling: Scaling, weights: Vector, response: Vector, threads: int) -> Matrix:
         return self._grams([GramRequest(scaling, weights, response)], threads)[0]
 
-    def _grams(self, requests: Sequence[GramRequest], threads: int) -> list[Matrix]:
+    def _grams(self, requests: Sequence[GramRequest], threads: int) -> list[Any]:
         d = self.shape[1]
-        grams = gram_matrices(lambda: self._X, self.unweighted_moments, requests, threads)
-        for request, gram in zip(requests, grams, strict=True):
-            mean_squares = gram.diagonal()[:d]
+        grams = gram_matrices(lambda: self._X, requests, threads)
+        for request, by_cell in zip(requests, grams, strict=True):
+            if request.responses_only:
+                self._check_still_finite(np.arange(d), by_cell[0][:, :d])
+                continue
+            mean_squares = sum((gram.diagonal()[:d] for gram in by_cell.values()), np.zeros(d))
             self._check_still_finite(np.arange(d), mean_squares[None])
             # Under unequal weights, the fit has taken its moments from X as it is now.
-            if request.weights.min() == request.weights.max():
+            if request.weights.min() == request.weights.max() and (request.cells is None or request.cells.min() >= 0):
                 self._check_mean_squares(mean_squares, request.scaling)
-        return grams
+        return [gram[0] if request.cells is None else gram for request, gram in zip(requests, grams, strict=True)]
 
     def _check_mean_squares(self, mean_squares: Vector, scaling: Scaling) -> None:
         """Refuse X if its scaled columns no longer have the mean squares that its moments imply."""

@@ -3,60 +3,159 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bgpath._common.arrays import Matrix
-from bgpath.designs.base import Moments
+from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath.designs.base import Scaling
 from bgpath.designs.requests import GramRequest
 from bgpath.designs.tiles import is_row_major
 from bgpath.runtime.blas import serial_blas
-from bgpath.runtime.threads import sum_over_chunks
+from bgpath.runtime.jit import kernel, unsigned
+from bgpath.runtime.threads import in_chunks
+
+Array = NDArray[Any]
 
 GRAM_BLOCK = 2560  # the most rows that one BLAS call sums, which bounds its rounding
+MOST_CELLS = 33  # in one request: the 32 that five halvings of the rows make, and one to spare
+_ROWS_PER_CELL = 400  # in a band of X. With fewer, adding a block's product to the total is much of its cost.
+_WORK_PER_THREAD = 1 << 22  # multiplications that repay waking another thread
 
 
-def _can_scale_afterwards(request: GramRequest, moments: Moments) -> bool:
-    """Whether the weights are equal and the unscaled product is safe from overflow. That saves scaling each block."""
-    inv_scale = request.scaling.inv_scale
-    moderate = inv_scale[inv_scale > 0].min(initial=1) > 1e-50 and inv_scale.max() < 1e50
-    return bool(moderate and request.weights.min() == request.weights.max() and np.abs(moments).max() < 1e100)
+@kernel
+def _scale_by_rows(X: Array, rows: Indices, scaling: Scaling, root_weights: Vector, out: Matrix) -> None:
+    """out[i, j] = root_weights[i] * Z[rows[i], j], where Z is the scaled X."""
+    centre, inv_scale = scaling
+    for i in range(len(rows)):
+        source = X[rows[i]]
+        target = out[i]
+        root_weight = root_weights[i]
+        for j in range(len(source)):
+            target[j] = (source[j] - centre[j]) * inv_scale[j] * root_weight
 
 
-def gram_matrices(
-    get_X: Callable[[], NDArray[Any]], moments: Moments, requests: Sequence[GramRequest], threads: int
-) -> list[Matrix]:
-    """[Z y]' W [Z y] for each request, where Z is its scaling of X, in one pass. `moments` are X's, unweighted."""
+@kernel
+def _scale_by_columns(X: Array, rows: Indices, scaling: Scaling, root_weights: Vector, out: Matrix) -> None:
+    """The same, to out[j, i]. Four columns at a time keep more reads from memory under way."""
+    centre, inv_scale = scaling
+    last = X.shape[1] - 1
+    for a in range(0, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)  # the last may repeat
+        centres = centre[a], centre[b], centre[c], centre[d]
+        scales = inv_scale[a], inv_scale[b], inv_scale[c], inv_scale[d]
+        for i in range(len(rows)):
+            row = unsigned(rows[i])
+            root_weight = root_weights[i]
+            out[a, i] = (X[row, a] - centres[0]) * scales[0] * root_weight
+            out[b, i] = (X[row, b] - centres[1]) * scales[1] * root_weight
+            out[c, i] = (X[row, c] - centres[2]) * scales[2] * root_weight
+            out[d, i] = (X[row, d] - centres[3]) * scales[3] * root_weight
+
+
+def _in_float64(band: Array) -> Array:
+    """So that the kernels are compiled for no other type."""
+    if band.dtype == np.float64 and band.flags.aligned:
+        return band
+    with np.errstate(over="ignore"):
+        band = band.astype(np.float64)
+    band.flags.writeable = False
+    return band
+
+
+class _Sums:
+    """One thread's part of the answer to one request."""
+
+    def __init__(self, request: GramRequest) -> None:
+        self._request = request
+        self._responses = np.atleast_2d(request.response)
+        self.width = len(request.scaling.centre) + len(self._responses)
+        self.by_cell: dict[int, Matrix] = {}
+
+    def add(self, band: Array, first: int, cell: int, rows: Indices, scratch: Vector) -> None:
+        """Take in some rows of a band, which begins at row `first` of X."""
+        request = self._request
+        d = band.shape[1]
+        root_weights = np.sqrt(request.weights[first:].take(rows))
+        values = scratch[: len(rows) * self.width]
+        if is_row_major(band):
+            block = values.reshape(len(rows), self.width).T
+            _scale_by_rows(band, rows, request.scaling, root_weights, block.T)
+        else:
+            block = values.reshape(self.width, len(rows))
+            _scale_by_columns(band, rows, request.scaling, root_weights, block)
+        np.multiply(self._responses.take(first + rows, axis=1), root_weights, out=block[d:])
+        left = block[d:] if request.responses_only else block
+        if cell in self.by_cell:
+            product = scratch[-len(left) * self.width :].reshape(len(left), self.width)
+            self.by_cell[cell] += np.matmul(left, block.T, out=product)
+        else:
+            self.by_cell[cell] = left @ block.T
+
+
+def _blocks(request: GramRequest, band: slice, threads: int) -> list[list[tuple[int, Indices]]]:
+    """For each thread, an equal share of a band's rows, in blocks that each lie in one cell.
+
+    A thread meets the same few cells in every band, so it needs no sums for the others.
+    """
+    if request.cells is None:
+        order = np.arange(band.stop - band.start)
+        edges = [0, len(order)]
+    else:
+        cells = request.cells[band]
+        order = cells.argsort(kind="stable")
+        edges = np.bincount(cells + 1).cumsum().tolist()
+    count = edges[-1] - edges[0]
+    shares = []
+    for thread in range(threads):
+        start = edges[0] + count * thread // threads
+        stop = edges[0] + count * (thread + 1) // threads
+        share = []
+        for cell, (low, high) in enumerate(pairwise(edges)):
+            for first in range(max(low, start), min(high, stop), GRAM_BLOCK):
+                share.append((cell, order[first : min(first + GRAM_BLOCK, high, stop)]))
+        shares.append(share)
+    return shares
+
+
+def _totals(by_thread: Sequence[_Sums]) -> dict[int, Matrix]:
+    totals: dict[int, Matrix] = {}
+    for sums in by_thread:
+        for cell, matrix in sums.by_cell.items():
+            if cell in totals:
+                totals[cell] += matrix
+            else:
+                totals[cell] = matrix
+    return totals
+
+
+def gram_matrices(get_X: Callable[[], Array], requests: Sequence[GramRequest], threads: int) -> list[dict[int, Matrix]]:
+    """[Z y]' W [Z y] for each request and each of its cells that has rows, where Z is its scaling of X, in one pass.
+
+    Each thread has fixed rows, so a repeat gives the same bits.
+    """
     n, d = get_X().shape
-    order: Any = "C" if is_row_major(get_X()) else "F"
-    scale_afterwards = [_can_scale_afterwards(request, moments) for request in requests]
-    blocks_per_thread = -(-n // (threads * GRAM_BLOCK))
-    height = -(-n // (threads * blocks_per_thread))
+    threads = max(min(threads, len(requests) * n * d * d // _WORK_PER_THREAD), 1)
+    n_cells = max(1 if request.cells is None else int(request.cells.max()) + 1 for request in requests)
+    n_bands = -(-n // max(threads * GRAM_BLOCK, n_cells * _ROWS_PER_CELL))
+    sums = [[_Sums(request) for _ in range(threads)] for request in requests]
+    width = max(by_thread[0].width for by_thread in sums)
+    scratches = [np.empty((min(n, GRAM_BLOCK) + width) * width) for _ in range(threads)]
 
     @serial_blas()
     @np.errstate(invalid="ignore")  # a value that is no longer finite is refused afterwards
-    def accumulate(chunks: Iterator[slice]) -> Matrix:
-        totals = np.zeros((len(requests), d + 1, d + 1))
-        product = np.empty((d + 1, d + 1))
-        buffer = np.empty(height * (d + 1))
-        for rows in chunks:
-            band = get_X()[rows]
-            block = buffer[: len(band) * (d + 1)].reshape(-1, d + 1, order=order)
-            for request, total, afterwards in zip(requests, totals, scale_afterwards, strict=True):
-                np.subtract(band, request.scaling.centre, out=block[:, :d], casting="same_kind")
-                block[:, d] = request.response[rows]
-                if not afterwards:
-                    block[:, :d] *= request.scaling.inv_scale
-                    block *= np.sqrt(request.weights[rows, None])
-                total += np.matmul(block.T, block, out=product)
-        return totals
+    def accumulate(band: Array, first: int, blocks: list[Any], chunks: Iterator[slice]) -> None:
+        for thread in (chunk.start for chunk in chunks):
+            for by_thread, shares in zip(sums, blocks, strict=True):
+                for cell, rows in shares[thread]:
+                    by_thread[thread].add(band, first, cell, rows, scratches[thread])
 
-    grams = list(sum_over_chunks(accumulate, n, height, threads))
-    for request, gram, afterwards in zip(requests, grams, scale_afterwards, strict=True):
-        if afterwards:
-            scales = np.append(request.scaling.inv_scale, 1) * np.sqrt(request.weights[0])
-            gram *= scales
-            gram *= scales[:, None]
-    return grams
+    for number in range(n_bands):
+        band = slice(n * number // n_bands, n * (number + 1) // n_bands)
+        blocks = [_blocks(request, band, threads) for request in requests]
+        in_chunks(partial(accumulate, _in_float64(get_X()[band]), band.start, blocks), threads, 1, threads)
+    with np.errstate(invalid="ignore"):
+        return [_totals(by_thread) for by_thread in sums]

@@ -118,6 +118,12 @@ class DesignReader(Design):
     def take(self, which: Indices) -> Any:
         return self._ask([TakeRequest(which)], 1).results[0]
 
+    def take_rows(self, which: Indices, rows: Indices) -> Any:
+        if self.on_disk:
+            return super().take_rows(which, rows)
+        self.counter.passes += len(which) * len(rows) / (self.shape[0] * self.shape[1])
+        return self.stored.take_rows(which, rows)
+
     def gram(self, scaling: Scaling, weights: Vector, response: Vector, threads: int) -> Matrix | None:
         return self._ask([GramRequest(scaling, weights, response)], threads).results[0]
 

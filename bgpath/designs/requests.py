@@ -27,10 +27,17 @@ class MomentsRequest(NamedTuple):
 class GramRequest(NamedTuple):
     scaling: Scaling
     weights: Vector
-    response: Vector
+    response: Vector  # or several, one to a row
+    cells: Any = None  # for each row of X, its cell's number or -1. The answer is then a dict of each cell's matrix.
+    responses_only: bool = False  # whether to give just their rows of the matrix
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `Design.gram` can answer it. Storage that can answer the others overrides `Design.answer`."""
+        return self.response.ndim == 1 and self.cells is None and not self.responses_only
 
     def put_to(self, design: Design, threads: int) -> Matrix | None:
-        return design.gram(self.scaling, self.weights, self.response, threads)
+        return design.gram(self.scaling, self.weights, self.response, threads) if self.is_plain else None
 
 
 class ScanRequest(NamedTuple):

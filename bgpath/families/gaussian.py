@@ -51,7 +51,13 @@ def least_squares(target: Vector, weights: Vector, shift: float = 0.0) -> Respon
         shift=np.array([shift]),
         margins=partial(row_margins, counted, counted),
         target=loss.data[TARGET, : len(target)],
+        is_least_squares=True,
     )
+
+
+def targets_of(response: Response, n: int) -> Matrix:
+    """For least squares on n rows: y as the solver has it, with a row for each output."""
+    return response.loss.data[TARGET].reshape(len(response.shift), -1)[:, :n]
 
 
 def check_size(y: Reals, counted: NDArray[np.bool_]) -> None:

@@ -13,12 +13,19 @@ from typing import Any
 import numpy as np
 
 from bgpath import checks
-from bgpath._common.arrays import Vector
+from bgpath._common.arrays import Matrix, Vector
 from bgpath.errors import InputError
 from bgpath.families.base import Reals
 from bgpath.families.gaussian import Gaussian, centred, check_size, check_spread, least_squares
 from bgpath.families.offsets import column_names, output_offsets
 from bgpath.interfaces.loss import MAX_OUTPUTS, Response, pad_rows
+
+
+def stacked_least_squares(targets: Matrix, weights: Vector, means: Vector) -> Response:
+    """The loss is that of one long response: each output's padded rows, after those of the one before."""
+    padded_targets = pad_rows(*targets)
+    stacked = least_squares(padded_targets.ravel(), np.tile(pad_rows(weights)[0], len(targets)))
+    return stacked._replace(offset=stacked.offset.reshape(padded_targets.shape), shift=means, grouped=True, target=None)
 
 
 class MultiGaussian(Gaussian):
@@ -61,14 +68,4 @@ class MultiGaussian(Gaussian):
         check_spread(targets)
         if n_outputs == 1:
             return least_squares(targets[0], weights, means[0])._replace(output_names=names)
-
-        # The loss is that of one long response: each output's padded rows, after those of the one before.
-        padded_targets = pad_rows(*targets)
-        stacked = least_squares(padded_targets.ravel(), np.tile(pad_rows(weights)[0], n_outputs))
-        return stacked._replace(
-            offset=stacked.offset.reshape(padded_targets.shape),
-            shift=means,
-            grouped=True,
-            target=None,
-            output_names=names,
-        )
+        return stacked_least_squares(targets, weights, means)._replace(output_names=names)

@@ -131,3 +131,4 @@ class Response(NamedTuple):
     grouped: bool = False  # whether the penalty acts on the norm of each feature's coefficients over the outputs
     target: Vector | None = None  # y as the solver has it, if L is weighted least squares with one output
     output_names: tuple[str, ...] | None = None  # of the columns of y, if each is an output
+    is_least_squares: bool = False  # whether L is the Gaussian family's, with any number of outputs

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from bgpath._common.arrays import Indices
 from bgpath._solver.linalg.cholesky import Factor, append, close_holes, delete
 from bgpath._solver.linalg.parallel_ops import cross
@@ -19,8 +21,11 @@ SAME_HASH = 1e-10  # relative: a hash is a sum, whose order may have changed
 
 
 @inlined
-def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, entrants: Indices) -> None:
-    """Put the entrants' rows of X'HX where `append` takes them from, with H as it was when the factor began."""
+def loss_entries(sub: Any, columns: Columns, factor: Factor, entrants: Indices) -> None:
+    """Put the entrants' rows of X'HX where `append` takes them from, with H as it was when the factor began.
+
+    `sub` is a `Subproblem`, or any other struct with a `loss` and a `team`.
+    """
     images = factor.hessian_columns[: len(entrants)]
     for k in range(len(entrants)):
         fill(images[k], 0.0)
@@ -128,7 +133,7 @@ def update_factor(
         if system.rotated:
             _rotated_loss_entries(sub, point, step, manifold, system, factor, entrants)
         else:
-            _loss_entries(sub, columns, factor, entrants)
+            loss_entries(sub, columns, factor, entrants)
         if not sub.loss.by_row:
             _add_rounding_ridge(sub, columns, factor, entrants)
         _add_penalty_entries(sub, manifold, system.lam, factor, entrants, is_new)

@@ -84,12 +84,12 @@ def empty_manifold(size: int) -> ActiveManifold:
     )
 
 
-def _team_for(work: int, threads: int, lasting: Lasting) -> ThreadTeam:
+def team_for(work: int, threads: int, alone: ThreadTeam, n_rows: int) -> ThreadTeam:
     """Threads spin while they wait, so each must have several shares of the work to justify it."""
     size = min(threads, MAX_PARTS, work // (4 * MIN_WORK_PER_PART))
     if size <= 1:
-        return lasting.team
-    return resized_team(lasting.team, threads=size, n_rows=len(lasting.rows))
+        return alone
+    return resized_team(alone, threads=size, n_rows=n_rows)
 
 
 def build_workspace(
@@ -124,7 +124,7 @@ def build_workspace(
     is_sparse = problem.design.has_row_numbers
     stored = total_length(columns)
     work = stored * (SPARSE_VALUE_COST if is_sparse else 1) + len(lasting.rows)
-    team = _team_for(work, problem.threads, lasting)
+    team = team_for(work, problem.threads, lasting.team, len(lasting.rows))
 
     # While a factor stays exact, conjugate gradients have nothing to do, unless it is to tell near copies apart.
     factor_lasts = response.loss.quadratic and penalty.piecewise_linear and not penalty.has_ties
