@@ -189,7 +189,8 @@ class Comparison:
 
     def _test(self, block: Block, number: int, fold: FitSpec, fit: Fit, traced: Traced, on_gram: bool) -> None:
         """Score a fold's models, as far as the path on all rows goes."""
-        assert block.trial is not None and block.paths is not None
+        assert block.trial is not None
+        assert block.paths is not None
         count = len(block.paths[0])
         split = self._folds[number]
         shrunk = traced.penalised.models(count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,41 +66,15 @@ def _in_float64(band: Array) -> Array:
     return band
 
 
-class _Sums:
-    """One thread's part of the answer to one request."""
+class _Share(NamedTuple):
+    """One thread's rows of a band, in the order of their cells."""
 
-    def __init__(self, request: GramRequest) -> None:
-        self._request = request
-        self._responses = np.atleast_2d(request.response)
-        self.width = len(request.scaling.centre) + len(self._responses)
-        self.by_cell: dict[int, Matrix] = {}
-
-    def add(self, band: Array, first: int, cell: int, rows: Indices, scratch: Vector) -> None:
-        """Take in some rows of a band, which begins at row `first` of X."""
-        request = self._request
-        d = band.shape[1]
-        root_weights = np.sqrt(request.weights[first:].take(rows))
-        values = scratch[: len(rows) * self.width]
-        if is_row_major(band):
-            block = values.reshape(len(rows), self.width).T
-            _scale_by_rows(band, rows, request.scaling, root_weights, block.T)
-        else:
-            block = values.reshape(self.width, len(rows))
-            _scale_by_columns(band, rows, request.scaling, root_weights, block)
-        np.multiply(self._responses.take(first + rows, axis=1), root_weights, out=block[d:])
-        left = block[d:] if request.responses_only else block
-        if cell in self.by_cell:
-            product = scratch[-len(left) * self.width :].reshape(len(left), self.width)
-            self.by_cell[cell] += np.matmul(left, block.T, out=product)
-        else:
-            self.by_cell[cell] = left @ block.T
+    rows: Indices
+    blocks: list[tuple[int, slice]]  # of those rows, each with its cell
 
 
-def _blocks(request: GramRequest, band: slice, threads: int) -> list[list[tuple[int, Indices]]]:
-    """For each thread, an equal share of a band's rows, in blocks that each lie in one cell.
-
-    A thread meets the same few cells in every band, so it needs no sums for the others.
-    """
+def _shares(request: GramRequest, band: slice, threads: int) -> list[_Share]:
+    """They are of equal size. A thread meets the same few cells in every band, so it needs no sums for the others."""
     if request.cells is None:
         order = np.arange(band.stop - band.start)
         edges = [0, len(order)]
@@ -113,12 +87,47 @@ def _blocks(request: GramRequest, band: slice, threads: int) -> list[list[tuple[
     for thread in range(threads):
         start = edges[0] + count * thread // threads
         stop = edges[0] + count * (thread + 1) // threads
-        share = []
+        blocks = []
         for cell, (low, high) in enumerate(pairwise(edges)):
             for first in range(max(low, start), min(high, stop), GRAM_BLOCK):
-                share.append((cell, order[first : min(first + GRAM_BLOCK, high, stop)]))
-        shares.append(share)
+                blocks.append((cell, slice(first - start, min(first + GRAM_BLOCK, high, stop) - start)))
+        shares.append(_Share(rows=order[start:stop], blocks=blocks))
     return shares
+
+
+class _Sums:
+    """One thread's part of the answer to one request."""
+
+    def __init__(self, request: GramRequest) -> None:
+        self._request = request
+        self._responses = np.atleast_2d(request.response)
+        self.width = len(request.scaling.centre) + len(self._responses)
+        self.by_cell: dict[int, Matrix] = {}
+
+    def _scaled(self, band: Array, first: int, rows: Indices, scratch: Vector) -> Matrix:
+        """Some rows of [Z y], transposed and times the roots of their weights."""
+        request = self._request
+        root_weights = np.sqrt(request.weights[first:].take(rows))
+        values = scratch[: len(rows) * self.width]
+        if is_row_major(band):
+            scaled = values.reshape(len(rows), self.width).T
+            _scale_by_rows(band, rows, request.scaling, root_weights, scaled.T)
+        else:
+            scaled = values.reshape(self.width, len(rows))
+            _scale_by_columns(band, rows, request.scaling, root_weights, scaled)
+        np.multiply(self._responses[:, first + rows], root_weights, out=scaled[band.shape[1] :])
+        return scaled
+
+    def add(self, band: Array, first: int, share: _Share, scratch: Vector, product: Vector) -> None:
+        """Take in some rows of a band, which begins at row `first` of X."""
+        scaled = self._scaled(band, first, share.rows, scratch)
+        left = scaled[band.shape[1] :] if self._request.responses_only else scaled
+        out = product[: len(left) * self.width].reshape(len(left), self.width)
+        for cell, block in share.blocks:
+            if cell in self.by_cell:
+                self.by_cell[cell] += np.matmul(left[:, block], scaled[:, block].T, out=out)
+            else:
+                self.by_cell[cell] = left[:, block] @ scaled[:, block].T
 
 
 def _totals(by_thread: Sequence[_Sums]) -> dict[int, Matrix]:
@@ -140,22 +149,23 @@ def gram_matrices(get_X: Callable[[], Array], requests: Sequence[GramRequest], t
     n, d = get_X().shape
     threads = max(min(threads, len(requests) * n * d * d // _WORK_PER_THREAD), 1)
     n_cells = max(1 if request.cells is None else int(request.cells.max()) + 1 for request in requests)
-    n_bands = -(-n // max(threads * GRAM_BLOCK, n_cells * _ROWS_PER_CELL))
+    height = min(max(threads * GRAM_BLOCK, n_cells * _ROWS_PER_CELL), 2 * threads * GRAM_BLOCK)
+    n_bands = -(-n // height)
     sums = [[_Sums(request) for _ in range(threads)] for request in requests]
     width = max(by_thread[0].width for by_thread in sums)
-    scratches = [np.empty((min(n, GRAM_BLOCK) + width) * width) for _ in range(threads)]
+    scratches = [np.empty((n // n_bands // threads + 2) * width) for _ in range(threads)]
+    products = [np.empty(width * width) for _ in range(threads)]
 
     @serial_blas()
     @np.errstate(invalid="ignore")  # a value that is no longer finite is refused afterwards
-    def accumulate(band: Array, first: int, blocks: list[Any], chunks: Iterator[slice]) -> None:
+    def accumulate(band: Array, first: int, shares: list[list[_Share]], chunks: Iterator[slice]) -> None:
         for thread in (chunk.start for chunk in chunks):
-            for by_thread, shares in zip(sums, blocks, strict=True):
-                for cell, rows in shares[thread]:
-                    by_thread[thread].add(band, first, cell, rows, scratches[thread])
+            for own_sums, own_shares in zip(sums, shares, strict=True):
+                own_sums[thread].add(band, first, own_shares[thread], scratches[thread], products[thread])
 
     for number in range(n_bands):
         band = slice(n * number // n_bands, n * (number + 1) // n_bands)
-        blocks = [_blocks(request, band, threads) for request in requests]
-        in_chunks(partial(accumulate, _in_float64(get_X()[band]), band.start, blocks), threads, 1, threads)
+        shares = [_shares(request, band, threads) for request in requests]
+        in_chunks(partial(accumulate, _in_float64(get_X()[band]), band.start, shares), threads, 1, threads)
     with np.errstate(invalid="ignore"):
         return [_totals(by_thread) for by_thread in sums]
