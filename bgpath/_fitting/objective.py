@@ -15,25 +15,25 @@ from bgpath.runtime.simd import aligned
 
 
 @routine
-def _nonzero(values: Vector, first: int, out: Indices) -> Indices:
+def _list_nonzero(values: Vector, first: int, out: Indices) -> int:
     count = 0
     for j in range(first, len(values)):
         if values[j] != 0:
             out[count] = j
             count += 1
-    return out[:count]
+    return count
 
 
 @kernel
 def _add_products(columns: Columns, coef: Matrix, listed: Indices, eta: Matrix) -> None:
     for k in range(len(coef)):
-        combine(columns, _nonzero(coef[k], 0, listed), coef[k], eta[k])
+        combine(columns, listed[: _list_nonzero(coef[k], 0, listed)], coef[k], eta[k])
 
 
 @kernel
 def _penalty_values(penalty: PenaltyKernels, coef: Matrix, n_free: int, listed: Indices, out: Vector) -> None:
     for k in range(len(coef)):
-        out[k] = penalty_value(penalty.value, penalty, coef[k], _nonzero(coef[k], n_free, listed))
+        out[k] = penalty_value(penalty.value, penalty, coef[k], listed[: _list_nonzero(coef[k], n_free, listed)])
 
 
 def widened(coef: Matrix, variables: Indices, among: Indices) -> Matrix:
