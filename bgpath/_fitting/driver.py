@@ -92,8 +92,9 @@ def _fits_side_by_side(design: Design, size: FitSize, threads: int) -> int:
 class Fit:
     """One fit's place among the others."""
 
-    def __init__(self, driver: Driver, number: int, threads: int) -> None:
+    def __init__(self, driver: Driver, number: int, threads: int, is_alone: bool = False) -> None:
         self.number = number
+        self.is_alone = is_alone  # whether the fits run in turn, on one thread
         self.threads = threads
         self.design = DesignReader(driver.design)
         self._driver = driver
@@ -185,7 +186,7 @@ class Driver:
 
         def work(chunks: Iterator[slice]) -> None:
             for chunk in chunks:
-                attempt(Fit(self, chunk.start, self._threads // n_workers))
+                attempt(Fit(self, chunk.start, self._threads // n_workers, is_alone=n_workers == 1))
                 if isinstance(self._error, KeyboardInterrupt):  # which must not wait for the other threads
                     raise self._error
                 if self.cancelled:

@@ -1,109 +1,40 @@
 """The Gram mode: least squares on tall data, solved on about d rows in place of n.
 
-This is the idea of glmnet's covariance updates (Friedman, Hastie and Tibshirani 2010, section 2.2). If R'R is the
-Gram matrix of the scaled columns and the responses, then R's columns pose the same problem. So does the identity, with
-the Gram matrix for the loss's Hessian, which is quicker but gives sweeps less to go on. Either is solved like any other
-working set, and each gap grows by what rounding in the Gram matrix could hide.
+This is the idea of glmnet's covariance updates (Friedman, Hastie and Tibshirani 2010, section 2.2). The problem that
+`few_rows` poses is solved like any other working set, and each gap grows by what rounding in the Gram matrix could hide.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.arrays import Indices, Vector
+from bgpath._fitting.few_rows import complete_working_set, on_few_rows
 from bgpath._fitting.gram_matrix import Gram, GramStore, can_be_proved, gram_pays, suits_gram
-from bgpath._solver.linalg.matrices import inverses, root_of
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment, Start, trace, trace_unscreened
 from bgpath._solver.problem import Problem, norms_over_outputs
 from bgpath._solver.subproblem.rounding import ERROR, uncentred
 from bgpath._solver.working_set import WorkingSet
-from bgpath.designs.base import Design, Scaling
-from bgpath.designs.reader import WorkCounter
-from bgpath.designs.scaled import Identity, ScaledColumns
-from bgpath.families.gaussian import least_squares, targets_of
-from bgpath.families.gram_loss import from_gram
-from bgpath.families.multigaussian import stacked_least_squares
-from bgpath.interfaces.loss import Response
-from bgpath.interfaces.penalty_kernels import Limits
+from bgpath.families.gaussian import targets_of
 from bgpath.runtime.blas import serial_blas
 
-_FEW_COLUMNS = 100  # whose root costs nothing to speak of
-_NEAR_COPY = 0.95  # a correlation at which sweeps on the identity become slow
-_BAND = 64  # rows of the Gram matrix to turn into correlations at a time
 _SOLVER_TOL = 0.1  # of the tolerance; the rest is left for the allowance for rounding
 _ALWAYS_ALLOWED = 0.25  # of the user's tolerance: a search aims lower only to place its coefficients finely
 _EIGENVALUE_MARGIN = 100  # how far the least eigenvalue of a refit's columns must be above its own rounding error
 _NULL_OBJECTIVE_SLACK = 1e-9  # so that rounding never makes the null model look worse than it is
 
 
-def _restated(problem: Problem, gram: Gram, threads: int, counter: WorkCounter) -> Problem:
-    """The same problem on a design whose columns are already scaled and centred."""
-    design, response = _on_few_rows(problem, gram)
-    n_rows, d = design.shape
-    inv_scale = gram.units.scaling.inv_scale
-    limits = problem.limits
-    if problem.bounded:
-        units = inv_scale * gram.units.unit
-        lower, upper = (np.divide(bound, units, out=np.array(bound), where=inv_scale > 0) for bound in limits[1:])
-        limits = Limits(factor=limits.factor, lower=lower, upper=upper)
-    return replace(
-        problem,
-        design=design,
-        scaling=Scaling(centre=np.zeros(d), inv_scale=np.sign(inv_scale)),
-        spread=np.zeros(d),  # it would only weigh the rounding of means, and there are none
-        weights=np.full(n_rows, 1 / n_rows),
-        response=response,
-        limits=limits,
-        intercept=False,
-        threads=threads,
-        counter=counter,
-    )
-
-
-def _has_near_copies(matrix: Matrix, norms: Vector) -> bool:
-    d = len(matrix) - 1
-    inverse_norms = inverses(norms[:d])
-    n_pairs = 0
-    for first in range(0, d, _BAND):
-        rows = slice(first, min(first + _BAND, d))
-        is_near = np.abs(matrix[rows, :d] * inverse_norms) > _NEAR_COPY * norms[rows, None]
-        n_pairs += int(np.count_nonzero(is_near))
-    return bool(n_pairs > np.count_nonzero(inverse_norms))  # each column is a copy of itself
-
-
-def _on_few_rows(problem: Problem, gram: Gram) -> tuple[Design, Response]:
-    """The problem on the identity, if that suits it, or else on the root."""
-    d = problem.design.shape[1]
-    norms = np.sqrt(gram.matrix.diagonal())
-    suits_identity = d >= _FEW_COLUMNS and problem.n_outputs == 1 and problem.penalty.is_separable
-    if suits_identity and not _has_near_copies(gram.matrix, norms):
-        return Identity(d), from_gram(gram.matrix)
-    columns = root_of(gram.matrix.copy(), norms).T
-    weights = np.ones(columns.shape[1])
-    if problem.n_outputs == 1:
-        response = least_squares(columns[d], weights)
-    else:
-        response = stacked_least_squares(columns[d:], weights, np.zeros(problem.n_outputs))
-    return ScaledColumns(columns[:d]), response
-
-
 class GramMode:
-    """A problem on few rows, and the allowances that make its gaps hold on X.
+    """A problem on few rows, and the allowances that make its gaps hold on X. `response_spread` is at least y's."""
 
-    `problem` gives the penalty and the limits, and `gram` may be for only some of its rows.
-    """
-
-    def __init__(
-        self, problem: Problem, gram: Gram, response_spread: float, threads: int, counter: WorkCounter
-    ) -> None:
+    def __init__(self, problem: Problem, gram: Gram, response_spread: float) -> None:
         d = problem.design.shape[1]
         units = gram.units
         self.gram = gram
-        self.problem = _restated(problem, gram, threads, counter)
+        self.problem = problem
         self.objective = float(gram.matrix.diagonal()[d:].sum()) / 2  # the null model's
         # The errors of a recheck on X, which grow with the means, are counted as if the norms were that much larger.
         column_means = uncentred(units.scaling.centre, units.spread, problem.tol) * units.scaling.inv_scale
@@ -111,13 +42,15 @@ class GramMode:
         norms = gram.norms + ERROR / gram.error * np.concatenate((column_means, response_means))
         self._column_norms = norms[:d]
         self._response_norms = norms[d:]
+        self._worst_ratio = float(problem.penalty.kkt_ratio(norms[:d] / problem.limits.factor).max())
 
     def _sizes(self, segment: PathSegment) -> Vector:
         """||y|| + sum_j |w_j| norm_j for each solution, or the Euclidean norm of that over the outputs."""
+        if self.problem.n_outputs == 1:
+            terms = np.einsum("kj,j->k", np.abs(segment.coef), self._column_norms[segment.variables])
+            return self._response_norms[0] + terms
         outputs, columns = self.problem.split(segment.variables)
         terms = np.abs(segment.coef) * self._column_norms[columns]
-        if self.problem.n_outputs == 1:
-            return self._response_norms[0] + terms.sum(axis=1)
         by_output = [norm + terms[:, outputs == k].sum(axis=1) for k, norm in enumerate(self._response_norms)]
         return norms_over_outputs(np.array(by_output))
 
@@ -128,11 +61,9 @@ class GramMode:
         error norm_j size. Shrinking the dual point by a fraction `shrink` keeps it feasible. An error in the scales
         changes each gradient by that fraction, and the objective by that fraction of g . w, which is below y'y / 4.
         """
-        problem = self.problem
         gram = self.gram
         size = self._sizes(segment)
-        worst_ratio = problem.penalty.kkt_ratio(self._column_norms / problem.limits.factor).max()
-        shrink = gram.error * worst_ratio * size / segment.lambdas + 2 * gram.scale_error
+        shrink = gram.error * self._worst_ratio * size / segment.lambdas + 2 * gram.scale_error
         penalty = segment.lambdas * segment.penalty
         loss_error = gram.error * size**2 + 2 * gram.scale_error * self.objective
         loss = segment.loss + loss_error
@@ -144,18 +75,12 @@ class GramMode:
         abs_gradient = norms_over_outputs(np.abs(self.gram.matrix[problem.design.shape[1] :, columns]))
         return problem.penalty.lambda_max(abs_gradient / problem.limits.factor[columns], columns)
 
-    def working_set(self) -> WorkingSet:
-        """Of every column: most will enter, so screening would save nothing."""
-        working = WorkingSet(self.problem)
-        working.add(self.problem.variables(self.problem.screening_scale.nonzero()[0]))
-        working.set_null_objective(self.objective * (1 + _NULL_OBJECTIVE_SLACK))
-        return working
-
     def trace(
         self, working: WorkingSet, lambdas: Vector, tol: float, loss_target: float, start: Start | None
     ) -> Iterator[PathSegment]:
         """Solutions whose gaps hold on X. The caller must see whether they are within `tol`."""
         top = self._lambda_max(self.problem.screening_scale.nonzero()[0])
+        working.set_null_objective(self.objective * (1 + _NULL_OBJECTIVE_SLACK))
         for segment in trace_unscreened(working, self.objective, top, lambdas, _SOLVER_TOL * tol, loss_target, start):
             yield segment._replace(gap=segment.gap + self._allowance(segment))
 
@@ -195,9 +120,7 @@ def largest_response(problem: Problem) -> float:
 def kept_gram_mode(problem: Problem) -> GramMode | None:
     """If the fit has formed a Gram matrix."""
     gram = GramStore.of(problem).kept(problem)
-    return (
-        None if gram is None else GramMode(problem, gram, largest_response(problem), problem.threads, problem.counter)
-    )
+    return None if gram is None else GramMode(on_few_rows(problem, gram), gram, largest_response(problem))
 
 
 def _gram_mode_if_it_pays(null: NullModel, lambdas: Vector) -> GramMode | None:
@@ -219,7 +142,7 @@ def trace_with_gram(
         n_null = null.count_above(lambdas)
         yield from trace(null, lambdas[:n_null], tol, loss_target, None)
         lambdas = lambdas[n_null:]
-        working = mode.working_set()
+        working = complete_working_set(mode.problem)
         working.pause_beyond(null.working.max_support)
         for segment in mode.trace(working, lambdas, tol, loss_target, start):
             n_proved = int(np.cumprod(segment.gap <= mode.allowed_gap(tol)).sum())

@@ -19,6 +19,7 @@ import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._fitting.driver import Fit
+from bgpath._fitting.few_rows import RecycledWorkingSet
 from bgpath._fitting.gram import GramMode, largest_response
 from bgpath._fitting.gram_matrix import (
     Gram,
@@ -34,6 +35,7 @@ from bgpath._fitting.spec import FitSpec
 from bgpath._fitting.subset_path import Models
 from bgpath._fitting.units import Units
 from bgpath._solver.null_model import NullModel
+from bgpath._solver.working_set import WorkingSet
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.gram import MOST_CELLS
 from bgpath.designs.requests import GramRequest
@@ -104,6 +106,7 @@ class SubsetGrams:
         self._error = gram_error(n, self._width)
         self._response_spread = largest_response(problem)
         self._total: Matrix | None = None
+        self._recycled: dict[FitSpec, RecycledWorkingSet] = {}
         # The splits that the latest pass served, their cells, and each cell's sums.
         self._numbers = range(0)
         self._cells = _Cells(0)
@@ -168,6 +171,7 @@ class SubsetGrams:
                 self._read(self._problem.design, *self._plan(first))
             yield self._numbers
             first = self._numbers.stop
+        self._recycled.clear()
 
     # One split
 
@@ -261,9 +265,16 @@ class SubsetGrams:
                 return None
         return Gram(matrix=matrix, units=units, norms=norms * scale, error=error, scale_error=scale_error)
 
-    def mode(self, spec: FitSpec, gram: Gram, fit: Fit) -> GramMode:
-        """With the penalty of `spec`, as one of the driver's fits."""
-        return GramMode(spec.problem, gram, self._response_spread, fit.threads, fit.design.counter)
+    def set_up(self, spec: FitSpec, gram: Gram, fit: Fit) -> tuple[GramMode, WorkingSet]:
+        """With the penalty of `spec`, for one of the driver's fits."""
+        if fit.is_alone:
+            if spec not in self._recycled:
+                self._recycled[spec] = RecycledWorkingSet(spec.problem)
+            working = self._recycled[spec].for_gram(gram)
+        else:  # which working set a subset met would depend on timing, and so would its rounding
+            working = RecycledWorkingSet(spec.with_reader(fit.design, fit.threads).problem).for_gram(gram)
+        fit.interrupt_when_cancelled(working)
+        return GramMode(working.problem, gram, self._response_spread), working
 
     # Scoring
 

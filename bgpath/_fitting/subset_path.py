@@ -56,8 +56,10 @@ class SubsetPath:
 
     def _joined(self, count: int) -> tuple[Indices, Matrix, Vector]:
         """The variables in ascending order, and the first `count` solutions' coefficients and gaps."""
-        listed = np.sort(np.concatenate([np.empty(0, np.int64), *(segment.variables for segment in self._segments)]))
-        variables = listed[np.append(True, listed[1:] != listed[:-1])[: len(listed)]]
+        variables = np.concatenate([segment.variables for segment in self._segments])
+        variables.sort()
+        if (is_repeated := variables[1:] == variables[:-1]).any():
+            variables = np.delete(variables, is_repeated.nonzero()[0])
         coef = np.zeros((self.count, len(variables)))
         gap = np.empty(self.count)
         first = 0
@@ -69,7 +71,7 @@ class SubsetPath:
         return variables, coef[:count], gap[:count]
 
     def models(self, count: int) -> Models:
-        """The first `count`, or as many as there are."""
+        """The first `count`, or as many as there are. There must be at least one."""
         problem = self._problem
         (centre, inv_scale), _, shift, unit = self._units
         variables, scaled, gap = self._joined(count)

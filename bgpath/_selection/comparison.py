@@ -129,7 +129,9 @@ class Comparison:
         finished = {}
         if self._grams is not None and any(block.suits_gram for block in blocks):
             finished = self.subsets.map_on_grams(partial(self._solve_on_gram, blocks), self._grams)
-        support = max(int(block.paths[0].n_nonzero.max()) for block in blocks if block.paths)
+        support = 0
+        if len(finished) < n_folds:
+            support = max(int(block.paths[0].n_nonzero.max()) for block in blocks if block.paths)
         self.subsets.map(partial(self._solve_in_fold, blocks), self._training_weights, n_folds, support, known=finished)
 
     def _solve_on_all_rows(self, blocks: list[Block], fit: Fit) -> None:
@@ -215,9 +217,7 @@ class Comparison:
         gram = self._grams.gram(fit.design, split)
         for block in blocks:
             if gram is not None and block.suits_gram:
-                mode = self._grams.mode(block.spec, gram, fit)
-                working = mode.working_set()
-                fit.interrupt_when_cancelled(working)
+                mode, working = self._grams.set_up(block.spec, gram, fit)
                 if (traced := trace_on_gram(mode, working, self._request(block, number, fit))) is not None:
                     self._test(block, number, self._spec, fit, traced, on_gram=True)
         return all(number in block.finished_folds for block in blocks) or None

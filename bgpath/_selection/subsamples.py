@@ -101,9 +101,7 @@ class Subsamples:
         gram = grams.gram(fit.design, self._split(number))
         if gram is None:
             return None
-        mode = grams.mode(self._spec, gram, fit)
-        working = mode.working_set()
-        fit.interrupt_when_cancelled(working)
+        mode, working = grams.set_up(self._spec, gram, fit)
         working.pause_beyond(self._most)
         watcher = _EntryWatcher(mode.problem, self._most, mode.objective, fit, self._bar)
         traced = trace_on_gram(mode, working, self._request(watcher))

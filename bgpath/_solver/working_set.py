@@ -125,6 +125,16 @@ class WorkingSet:
         self.basis.enter(self.coef)
         self._control.last_lambda = 0
 
+    def forget_loss(self) -> None:
+        """Start again from zero, as the loss's data have changed. It must have no unpenalised variables."""
+        self._table[:] = 0
+        self._table[BOUND] = np.inf
+        self._table[DIAGONAL] = -1
+        if self.ill_conditioned:  # it may have been built for that
+            self._workspace = None
+        self._runner.forget_loss()
+        self._control = self._runner.control
+
     def choose_basis(self) -> None:
         """Call before the first solve, if the unpenalised columns are to be fitted and not merely evaluated."""
         if self.basis.has_bounds:  # a column at its bound is left out of the Cholesky factor, so has no pivot to watch

@@ -54,6 +54,14 @@ def _hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> None:
     _subtract_product(loss, scratch, vector)
 
 
+def write_gram(gram: Matrix, data: Matrix) -> None:
+    """Make a loss's `data` those of this Gram matrix."""
+    d = len(gram) - 1
+    data[: d + 1, :d] = gram[:, :d]
+    data[DIAGONAL, :d] = gram.diagonal()[:d]
+    data[SQUARE, 0] = gram[d, d]
+
+
 def from_gram(gram: Matrix) -> Response:
     """The last row and column of `gram` are the response's. One fit at a time may use the result.
 
@@ -61,9 +69,7 @@ def from_gram(gram: Matrix) -> Response:
     """
     d = len(gram) - 1
     data = aligned((d - PRODUCTS, padded(d)))
-    data[: d + 1, :d] = gram[:, :d]
-    data[DIAGONAL, :d] = gram.diagonal()[:d]
-    data[SQUARE, 0] = gram[d, d]
+    write_gram(gram, data)
     loss = make_loss(
         data,
         evaluate=_evaluate,

@@ -65,6 +65,16 @@ class Runner:
         factor.variable_at[:] = kept.searchsorted(factor.variable_at)
         self._factor = factor._replace(position=factor.position[kept])
 
+    def forget_loss(self) -> None:
+        """Go back to the first state, but keep the buffers."""
+        self.control = Control()
+        self._dual_when_bounded[:] = 0
+        factor = self._factor
+        factor.position[:] = -1
+        factor.size[0] = 0
+        factor.variable_at[:] = 0
+        factor.inverse_diagonal[:] = 0
+
     def interrupt(self) -> None:
         self.control.interrupted = True
 
