@@ -28,8 +28,8 @@ Result = TypeVar("Result")
 _MOST_IN_LOCK_STEP = 128  # each takes a thread
 
 # A smaller fit is mostly Python's work, so threads would only take turns, and lose time in handing over.
-_LEAST_VALUES_SIDE_BY_SIDE = 20_000  # in X
-_LEAST_VARIABLES_SIDE_BY_SIDE = 60  # for a fit that has its Gram matrix
+_LEAST_VALUES_SIDE_BY_SIDE = 4000  # in X
+_LEAST_VARIABLES_SIDE_BY_SIDE = 120  # for a fit that has its Gram matrix
 
 # Estimates of one fit's memory, in bytes.
 _PER_COLUMN = 60  # its moments and scales

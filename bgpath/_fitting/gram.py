@@ -1,7 +1,7 @@
 """The Gram mode: least squares on tall data, solved on about d rows in place of n.
 
 This is the idea of glmnet's covariance updates (Friedman, Hastie and Tibshirani 2010, section 2.2). The problem that
-`few_rows` poses is solved like any other working set, and each gap grows by what rounding in the Gram matrix could hide.
+`few_rows` poses is solved like any other working set, and each gap grows by what rounding in the matrix could hide.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from bgpath.errors import InputError
 from bgpath.families.base import Reals
 from bgpath.families.concordance import c_index
 from bgpath.families.gap_bounds import exponential_family_gap
-from bgpath.families.labels import LabelFamily, class_codes, classes_of, x_log_x
+from bgpath.families.labels import LEAST_PROBABILITY, LabelFamily, class_codes, classes_of, x_log_x
 from bgpath.families.offsets import row_offsets
 from bgpath.interfaces.loss import LossKernels, Response, make_loss, pad_rows, row_margins
 from bgpath.runtime.jit import kernel
@@ -25,6 +25,7 @@ from bgpath.runtime.vecmath import exp, log1p
 PROPORTION, WEIGHT, ENTROPY = range(3)  # rows of the loss's data; the entropy is a row's least loss
 VARIANCE, SCRATCH = range(2)  # rows of the curvature
 ENTROPY_ROUNDING = 2e-15  # relative: subtracting the entropy leaves a few roundings of it
+_LARGEST_LOGIT = math.log(1 / LEAST_PROBABILITY - 1)  # that a held-out row is scored at
 
 
 @kernel
@@ -121,6 +122,11 @@ class Binomial(LabelFamily):
 
     def probabilities(self, eta: Reals) -> Reals:
         return self.mean(np.stack((-eta, eta), axis=-1))
+
+    def row_deviance(self, y: Reals, eta: Reals) -> Reals:
+        """The same as for any labels, with one exponential and one logarithm for each row and model."""
+        eta = eta.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+        return 2 * (np.log(1 + np.exp(-eta)) + y[..., 0] * eta + x_log_x(y).sum(axis=-1))
 
     def likeliest_class(self, eta: Reals) -> Indices:
         return (eta > 0).astype(np.int64)

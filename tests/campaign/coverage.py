@@ -5,9 +5,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bgpath._fitting import gram as compress
+from bgpath._fitting import few_rows
+from bgpath._fitting.gram_subsets import SubsetGrams
 from bgpath._solver import working_set
 from bgpath._solver.screening import safe as screen
+from bgpath._solver.unpenalised.supports import SupportFollower
 from bgpath.designs.dense import DenseDesign
 
 SKETCH = "int8 sketch"
@@ -16,9 +18,11 @@ BOTH_SCANS = "scan at anchors, then in full"
 INT16 = "int16 columns"
 GRAM_ROOT = "Gram mode on the root"
 GRAM_HESSIAN = "Gram mode on the identity"
+GRAM_FOLDS = "folds from shared Gram matrices"
+FOLLOWED = "refits from one updated factor"
 THREADS = "passes split between threads"
 MANY_ROWS = "100,000 rows or more"
-FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, GRAM_ROOT, GRAM_HESSIAN, THREADS, MANY_ROWS)
+FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, GRAM_ROOT, GRAM_HESSIAN, GRAM_FOLDS, FOLLOWED, THREADS, MANY_ROWS)
 
 
 def _after(owner, name, note):
@@ -64,8 +68,10 @@ def fast_paths():
     with ExitStack() as stack:
         stack.enter_context(_after(screen.Screen, "_scan", scanned))
         stack.enter_context(_after(working_set, "build_workspace", built))
-        stack.enter_context(_after(compress, "root_of", lambda *_: reached.add(GRAM_ROOT)))
-        stack.enter_context(_after(compress, "from_gram", lambda *_: reached.add(GRAM_HESSIAN)))
+        stack.enter_context(_after(few_rows, "root_of", lambda *_: reached.add(GRAM_ROOT)))
+        stack.enter_context(_after(few_rows, "from_gram", lambda *_: reached.add(GRAM_HESSIAN)))
+        stack.enter_context(_after(SubsetGrams, "set_up", lambda *_: reached.add(GRAM_FOLDS)))
+        stack.enter_context(_after(SupportFollower, "fit", lambda fits, *_: len(fits[1]) and reached.add(FOLLOWED)))
         yield reached
     if any(steps.any() for steps in int16_steps):
         reached.add(INT16)

@@ -267,11 +267,11 @@ def test_concordance_counts_every_pair(rows):
 def test_an_interruption_stops_every_thread(wide, monkeypatch):
     calls = []
 
-    def interrupt(*arguments):
+    def interrupt(*arguments, **_):
         calls.append(arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(comparison, "_test", interrupt)
+    monkeypatch.setattr(comparison.Comparison, "_test", interrupt)
     with pytest.raises(KeyboardInterrupt):
         bg.cross_validate(*wide, folds=40, n_threads=2, **SHORT)
     assert len(calls) <= 2

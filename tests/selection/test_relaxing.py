@@ -9,8 +9,10 @@ from scipy.special import comb
 from scipy.stats import poisson
 
 import bgpath as bg
+from bgpath._fitting.relaxed import Refits
+from bgpath._solver.unpenalised import supports
 from tests.support.catalogue import MODELS, PENALTIES, example_options, example_penalty, regression
-from tests.support.oracles import Oracle
+from tests.support.oracles import Oracle, assert_same_path
 
 SHORT = {"n_lambdas": 6, "lambda_min_ratio": 0.2}
 
@@ -45,6 +47,55 @@ def test_a_refit_is_optimal_on_its_support(family, option):
         Oracle(X, y, penalty_factor=factor, **options).check(replace(refit, lam=0.0))
     assert refits.converged.all()
     assert refits.deviance_ratio[-1] > plain.deviance_ratio[-1]
+
+
+@pytest.fixture
+def fitted_alone(monkeypatch):
+    """The supports that the follower could not prove."""
+    found, on_its_own = [], Refits._on_its_own
+    monkeypatch.setattr(Refits, "_on_its_own", lambda self, columns: found.append(columns) or on_its_own(self, columns))
+    return found
+
+
+@pytest.mark.parametrize("option", ["plain", "no intercept", "weights", "offset", "factors"])
+@pytest.mark.parametrize("family", MODELS)
+def test_one_factor_follows_the_supports(family, option, store, fitted_alone, monkeypatch):
+    X, y = regression(300, 15, family=family, density=0.7)
+    options = example_options(option, 300, 15, family) | {"n_lambdas": 15, "lambda_min_ratio": 0.05, "tol": 1e-11}
+    followed = bg.fit_path(store(X), y, relax=1, **options)
+    assert not fitted_alone
+    assert followed.converged.all()
+    monkeypatch.setattr(supports, "_follow", lambda *_: 0)
+    assert_same_path(followed, bg.fit_path(store(X), y, relax=1, **options), 1e-4)
+    assert fitted_alone
+
+
+def test_the_factor_grows_and_loses_columns(fitted_alone):
+    X, y = regression(300, 900, support=150, shared=0.7)
+    plain, refits = (bg.fit_path(X, y, relax=share, n_lambdas=30, lambda_min_ratio=0.003) for share in (0, 1))
+    assert not fitted_alone
+    assert plain.n_nonzero[-1] > 150
+    np.testing.assert_allclose(refits[-1].coef, _least_squares(X, y, plain[-1].support), atol=1e-7)
+
+
+def test_near_copies_are_refitted_on_their_own(fitted_alone):
+    X, y = regression(100, 8)
+    X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    refits = bg.fit_path(X, y, bg.ElasticNet(0.1), relax=1, **SHORT)
+    assert all({0, 1} <= set(support) for support in fitted_alone)
+    assert fitted_alone
+    np.testing.assert_allclose(refits[-1].coef, _least_squares(X, y, refits[-1].support), rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e-3, 1, 1e4])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_column_that_separates_a_few_rows_ends_the_path(family, size, store):
+    X, y = regression(200, 6, family=family)
+    X[:, 0] = 0
+    X[np.flatnonzero(y == 0)[:2], 0] = size
+    plain, relaxed = (bg.fit_path(store(X), y, family=family, relax=share, n_lambdas=30) for share in (0, 1))
+    assert relaxed.stop_reason == "no refit"
+    assert len(relaxed) == np.flatnonzero(plain.coef.toarray()[:, 0])[0]
 
 
 def test_a_refit_keeps_its_bounds_on_tall_data():

@@ -8,7 +8,7 @@ import pytest
 
 import bgpath as bg
 from scripts import campaign
-from tests.campaign import coverage, files, medium
+from tests.campaign import coverage, files, folds, medium
 from tests.campaign.small import draw
 from tests.campaign.verdicts import SOUND, verdict
 from tests.support.catalogue import example_penalty, regression
@@ -38,6 +38,13 @@ def test_medium_problems_are_proved_on_every_fast_path():
             assert verdict(medium.build(recipe)) == "proved"
         assert reached - {coverage.SKETCH} == paths - {coverage.SKETCH}
         assert reached >= paths
+
+
+def test_the_folds_and_refits_of_random_problems_are_proved():
+    with coverage.fast_paths() as reached:
+        verdicts = {seed: folds.verdict(draw(seed)) for seed in range(60)}
+    assert not {seed: found for seed, found in verdicts.items() if found not in ("proved", folds.NOT_JUDGED)}
+    assert reached >= {coverage.GRAM_FOLDS, coverage.FOLLOWED}
 
 
 # A file's name says what once went wrong with it. All are proved now, but for these.

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import bgpath as bg
+from bgpath._fitting import few_rows
 from bgpath._fitting import gram as compress
 from bgpath._solver.screening.safe import Screen
 from bgpath.designs.dense import DenseDesign
@@ -92,8 +93,8 @@ def test_the_gram_mode_equals_the_direct_solve(name, options, order, gram_calls,
 
 @pytest.fixture
 def identities(monkeypatch):
-    calls, from_gram = [], compress.from_gram
-    monkeypatch.setattr(compress, "from_gram", lambda gram: calls.append(1) or from_gram(gram))
+    calls, from_gram = [], few_rows.from_gram
+    monkeypatch.setattr(few_rows, "from_gram", lambda gram: calls.append(1) or from_gram(gram))
     return calls
 
 
@@ -125,14 +126,14 @@ def test_the_gram_mode_hands_over_what_it_cannot_prove(gram_calls, monkeypatch):
     options, asked, trace = {"lambdas": np.geomspace(2, 1e-9, 30), "tol": 1e-10}, [], compress.trace
 
     def noted(null, lambdas, *rest):
-        asked.append((null.problem.design.shape[0], len(lambdas)))
+        asked.append(len(lambdas))
         return trace(null, lambdas, *rest)
 
     monkeypatch.setattr(compress, "trace", noted)
     path = certified_path(X, y, **options)
-    (compressed_rows, attempted), (rows, left) = asked[-2:]
-    assert (compressed_rows, rows) == (31, 2500)
-    assert 0 < left < attempted
+    n_null, left = asked
+    assert gram_calls
+    assert 0 < left < 30 - n_null
     assert_same_path(path, _direct(monkeypatch, X, y, **options))
 
 

@@ -100,6 +100,7 @@ def test_a_refit_that_stalls_is_kept_and_flagged(monkeypatch):
         return run._replace(gap=run.gap + 0.01)
 
     monkeypatch.setattr("bgpath._fitting.relaxed.find_minimiser", stalled)
+    monkeypatch.setattr("bgpath._solver.unpenalised.supports._follow", lambda *_: 0)  # it would prove both
     with pytest.warns(bg.ConvergenceWarning, match="2 of 2"):
         bg.fit_path(*regression(300, 12, family="binomial"), family="binomial", lambdas=[0.1, 0.01], relax=1)
 

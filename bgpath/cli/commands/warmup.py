@@ -124,10 +124,15 @@ def _degrees_of_freedom(X: Any, y: Any, **options: Any) -> Any:
 
 def _large_fits() -> Iterator[Fit]:
     """Problems just large enough for the solver's other methods."""
+    import numpy as np
+
     X, y, _ = bgpath.simulate(100, 5000, 20)  # columns leave its working set
     yield partial(bgpath.fit_path, X, y, progress=False)
     X, y, _ = bgpath.simulate(1000, 100, 50)  # solved on its Gram matrix
     yield partial(bgpath.fit_path, X, y, lambda_min_ratio=0.01, progress=False)
+    for order, rows, columns in (("C", 0, 0), ("F", 0, 0), ("C", 0, 1), ("F", 1, 0)):  # its folds and their refits too
+        part = np.array(X[:, :10], order=order)[rows:, columns:]  # type: ignore[call-overload]
+        yield partial(bgpath.cross_validate, part, y[rows:], folds=2, relax=True, lambdas=[0.1], progress=False)
     X, y, _ = bgpath.simulate(2000, 200, 150, family="binomial")  # on threads, and on int16 copies of its columns
     yield partial(bgpath.fit_path, X, y, family="binomial", n_threads=2, n_lambdas=5, progress=False)
 
