@@ -84,6 +84,10 @@ def whole_gram(problem: Problem, matrix: Matrix) -> Gram:
     return Gram(matrix=matrix, units=Units.of(problem), norms=np.sqrt(matrix.diagonal()), error=error)
 
 
+def _have_same_columns(one: GramRequest, other: GramRequest) -> bool:
+    return np.array_equal(one.weights, other.weights) and np.array_equal(one.scaling, other.scaling)
+
+
 class SharedColumns:
     """The part of a Gram matrix that many responses have in common. The first to need it forms it, on all threads."""
 
@@ -97,7 +101,7 @@ class SharedColumns:
         request = GramRequest(problem.scaling, problem.weights, np.zeros(len(problem.weights)))
         with self._lock:
             # A response that has missing values has weights and scales of its own.
-            if self._latest is None or not all(map(np.array_equal, self._latest[0][:2], request[:2])):
+            if self._latest is None or not _have_same_columns(self._latest[0], request):
                 self._latest = request, ask(problem.design, request, self._threads)
             return self._latest[1]
 

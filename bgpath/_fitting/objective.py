@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._solver.path import PathSegment
@@ -36,7 +39,7 @@ def _penalty_values(penalty: PenaltyKernels, coef: Matrix, n_free: int, listed: 
         out[k] = penalty_value(penalty.value, penalty, coef[k], listed[: _list_nonzero(coef[k], n_free, listed)])
 
 
-def widened(coef: Matrix, variables: Indices, among: Indices) -> Matrix:
+def widened(coef: NDArray[Any], variables: Indices, among: Indices) -> NDArray[Any]:
     """The same rows, with a column for each of `among`."""
     order = among.argsort()
     out = np.zeros((len(coef), len(among)), coef.dtype)

@@ -10,7 +10,6 @@ with dependent columns, separation or a bound in the way, is fitted on its own l
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -123,15 +122,8 @@ class Refits:
         self._most_features = problem.n_counted - problem.intercept - 1  # that leave a residual
         self._latest: tuple[Indices, PathSegment] | None = None  # a support that was fitted on its own, and its refit
         self._working: WorkingSet | None = None  # that the latest refits were found on
-
-    @cached_property
-    def _follower(self) -> SupportFollower:
-        return SupportFollower(self._problem)
-
-    @cached_property
-    def _on_gram(self) -> GramRefits | None:
-        mode = kept_gram_mode(self._problem)
-        return None if mode is None else GramRefits(mode, self._tol)
+        self._follower: SupportFollower | None = None  # on X
+        self._on_gram: GramRefits | None = None
 
     def _minimise(self, working: WorkingSet) -> SolutionBatch | None:
         """The unpenalised fit, if there is one. If it has stalled, its gap says so."""
@@ -139,7 +131,7 @@ class Refits:
             working.choose_basis()
         except UnpenalisedColumnsError:
             return None
-        if not self._problem.response.loss.quadratic:
+        if len(working) and not self._problem.response.loss.quadratic:
             found = find_minimiser(working, self._objective)
             return None if isinstance(found, Separation) else found
         return working.solve(np.ones(1), np.array([_SOLVER_TOL * self._tol]))
@@ -165,6 +157,8 @@ class Refits:
 
     def _on_x(self, segment: PathSegment) -> PathSegment:
         problem = self._problem
+        follower = self._follower = self._follower or SupportFollower(problem)
+        self._working = follower.working
         features, supports = _supports(problem, segment)
         supports = supports[: np.cumprod(supports.sum(axis=1) <= self._most_features).sum()]
         needed = supports.any(axis=0)
@@ -175,7 +169,7 @@ class Refits:
         count = 0
         n_alone = 0  # supports to fit on their own before the follower is tried again, which doubles while it fails
         while count < len(supports):
-            followed, followed_gaps = _follow(self._follower, features, supports[count:], self._tol)
+            followed, followed_gaps = _follow(follower, features, supports[count:], self._tol)
             coef[count : count + len(followed)] = followed
             gaps[count : count + len(followed)] = followed_gaps
             count += len(followed)
@@ -192,14 +186,14 @@ class Refits:
 
     def of(self, segment: PathSegment) -> PathSegment:
         """For as much of the segment as has refits, their coefficients and their own gaps."""
-        # A path forms its Gram matrix only once it has left the null model.
-        has_features = segment.coef[:, segment.variables >= 0].any()
-        may_use_gram = has_features and self._problem.design.shape[1] <= self._most_features
-        if may_use_gram and self._on_gram is not None and (refits := self._on_gram.of(segment)) is not None:
+        problem = self._problem
+        leaves_residual = problem.design.shape[1] <= self._most_features
+        if self._on_gram is None and leaves_residual and (mode := kept_gram_mode(problem)) is not None:
+            self._on_gram = GramRefits(mode, self._tol)
+        if self._on_gram is not None and len(segment.lambdas) and (refits := self._on_gram.of(segment)) is not None:
             self._working = self._on_gram.follower.working
             return refits
         refits = self._on_x(segment)
-        self._working = self._follower.working
         self.ended = len(refits.lambdas) < len(segment.lambdas)
         return refits
 

@@ -44,7 +44,7 @@ class SubsetPath:
         self.added = len(segment.lambdas)
         self.count += self.added
         if self.added:
-            used = segment.coef.any(axis=0).nonzero()[0]
+            used = np.flatnonzero(segment.coef.any(axis=0))
             coef = segment.coef.take(used, axis=1)
             self._segments.append(segment._replace(variables=segment.variables[used], coef=coef, eta=coef))
 

@@ -74,7 +74,9 @@ class _Search:
             self._null_rounds = self._null.working.n_rounds
         null = self._null
         null.working.pause_beyond(math.inf)
-        return solve_paths(self.spec, null, np.asarray(lambdas, float), start=start, watch=watch, **options)[0]
+        path = solve_paths(self.spec, null, np.asarray(lambdas, float), start=start, watch=watch, **options)[0]
+        null.report_dependent = lambda columns: None  # the search's later paths are only trials
+        return path
 
     def solve(self, lam: float, start: Solution | None, relax: float = 0.0) -> Solution:
         return last_model(self.trace([lam], start, tol=self.fine, relax=[relax]))

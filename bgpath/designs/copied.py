@@ -22,7 +22,8 @@ class CopiedColumns(NamedTuple):
     def take(self, which: Indices) -> Any:
         return self.values[:, self.columns.searchsorted(which)]
 
-    take_rows = Design.take_rows
+    def take_rows(self, which: Indices, rows: Indices) -> Any:
+        return self.values[rows][:, self.columns.searchsorted(which)]
 
     def check_unchanged(self) -> None:
         """A copy cannot change."""

@@ -12,6 +12,7 @@ from tests.support.oracles import Oracle
 
 NOT_JUDGED = "no folds to judge"  # the fit on all rows has its own verdict
 _RECHECKED = 3  # solutions in each fold
+_WIDEST_ETA = 600  # of a Cox refit that is all but separated. Beyond it, the oracle's exponentials overflow.
 
 
 def _is_false(oracle, solution):
@@ -33,7 +34,8 @@ def _judge_fold(case, cv, fold):
     if any(_is_false(oracle, solution) for solution in fold.solutions[::every]):
         return f"false certificate: fold {fold.number}"
     for solution, refit in list(zip(fold.solutions, fold.refits, strict=False))[::every]:
-        if _is_false(Oracle(case.X, case.y, **refit_options(options, solution)), refit):
+        is_moderate = not isinstance(options["family"], bg.Cox) or np.ptp(case.X @ refit.coef.T) < _WIDEST_ETA
+        if is_moderate and _is_false(Oracle(case.X, case.y, **refit_options(options, solution)), refit):
             return f"false certificate: a refit in fold {fold.number}"
     if fold.on_gram:
         expected = _squared_errors(case, cv, fold)
