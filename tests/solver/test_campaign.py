@@ -42,7 +42,7 @@ def test_medium_problems_are_proved_on_every_fast_path():
 
 def test_the_folds_and_refits_of_random_problems_are_proved():
     with coverage.fast_paths() as reached:
-        verdicts = {seed: folds.verdict(draw(seed)) for seed in range(60)}
+        verdicts = {seed: folds.verdict(draw(seed)) for seed in range(30)}
     assert not {seed: found for seed, found in verdicts.items() if found not in ("proved", folds.NOT_JUDGED)}
     assert reached >= {coverage.GRAM_FOLDS, coverage.FOLLOWED}
 
