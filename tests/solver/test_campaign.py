@@ -41,8 +41,10 @@ def test_medium_problems_are_proved_on_every_fast_path():
 
 
 def test_the_folds_and_refits_of_random_problems_are_proved():
+    tall = medium.Recipe(0, "gaussian", "L1", 1200, 40, "heavy tails", 0.5, "F", ["sample_weight"], 10, 0.01, 1)
     with coverage.fast_paths() as reached:
-        verdicts = {seed: folds.verdict(draw(seed)) for seed in range(30)}
+        verdicts = {seed: folds.verdict(draw(seed)) for seed in range(20)}
+        assert folds.verdict(medium.build(tall)) == "proved"
     assert not {seed: found for seed, found in verdicts.items() if found not in ("proved", folds.NOT_JUDGED)}
     assert reached >= {coverage.GRAM_FOLDS, coverage.FOLLOWED}
 
