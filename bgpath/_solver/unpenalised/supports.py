@@ -17,11 +17,11 @@ import numpy as np
 
 from bgpath._common.arrays import Flags, Indices, Matrix, Vector
 from bgpath._solver.linalg import cholesky
-from bgpath._solver.linalg.cholesky import Factor, add_solution, append, close_holes, delete, restart
-from bgpath._solver.linalg.parallel_ops import ThreadTeam, combine, dots, single_thread_team
+from bgpath._solver.linalg.cholesky import Factor, add_solution, append, delete, make_room, restart
+from bgpath._solver.linalg.parallel_ops import ThreadTeam, combine, cross, dots, single_thread_team
 from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.duality_gap import LONGEST_CHANGE, RESOLUTION
-from bgpath._solver.subproblem.factoring import loss_entries
+from bgpath._solver.subproblem.factoring import hessian_times_entrants
 from bgpath._solver.subproblem.line_search import ROUNDING, ROUNDING_PER_ROW
 from bgpath._solver.subproblem.rounding import ERROR, uncentred, uncentred_y
 from bgpath._solver.subproblem.state import Control
@@ -96,12 +96,16 @@ def _complete_factor(at: _Iterate, factor: Factor, active: Indices) -> bool:
         if factor.position[j] < 0:
             at.entering[n_missing] = j
             n_missing += 1
-    if factor.size[0] + n_missing > min(len(active) + len(active) // 16 + 8, len(factor.variable_at)):
-        close_holes(factor)
+    make_room(factor, len(active), n_missing)
     for first in range(0, n_missing, len(factor.right_sides)):
         entrants = at.entering[first : min(first + len(factor.right_sides), n_missing)]
-        loss_entries(at, at.columns, factor, entrants)
-        append(at.team, factor, entrants)
+        count = len(entrants)
+        members = factor.variable_at[: factor.size[0] + count]
+        for k in range(count):
+            members[factor.size[0] + k] = entrants[k]
+        hessian_times_entrants(at.loss, at.columns, factor, count)
+        cross(at.team, at.columns, members, factor.hessian_columns[:count], factor.right_sides)
+        append(at.team, factor, entrants, cholesky.RIDGE)
         for j in entrants:
             at.square[j] = weighted_square(at.columns, j, factor.curvature[0])
             inverse_pivot = factor.inverse_diagonal[factor.position[j]] ** 2
