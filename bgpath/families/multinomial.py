@@ -101,7 +101,7 @@ def _hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> None:
     for top in range(0, height, BAND):
         n_rows = min(BAND, height - top)
         mean = curvature[SCRATCH, :n_rows]
-        # Changes count from the true class's. Otherwise the mean would cancel that one, in a row fitted almost perfectly.
+        # Changes count from the true class's, which the mean would cancel in a row that is fitted almost perfectly.
         own = curvature[SCRATCH, height : height + n_rows]
         places = each(loss.places[top : top + n_rows])
         fill(mean, 0.0)

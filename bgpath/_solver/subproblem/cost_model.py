@@ -14,6 +14,7 @@ from bgpath.designs.columns import length
 from bgpath.runtime.jit import inlined, routine
 
 MAX_FACTOR = 6000  # variables; their factor takes 150 MB
+MAX_RENEWED_FACTOR = 1500  # beyond this, a factor that goes stale is a last resort for one lambda at a time
 MAX_UNSTEADY_FACTOR = 40  # variables, for a factor that is built anew in every round
 COLUMN_OVERHEAD = 20  # what reading a column costs beyond its length, in values
 # A factor pays while its size squared is at most this multiple of the values in its columns.
@@ -42,7 +43,9 @@ SHARED_COLUMN_COST = 0.4  # of a variable's column, if four outputs share each l
 
 
 @routine
-def worth_factoring(sub: Subproblem, point: Point, candidates: Indices, has_factor: bool, turn: int) -> bool:
+def worth_factoring(
+    sub: Subproblem, point: Point, candidates: Indices, has_factor: bool, turn: int, is_stalling: bool
+) -> bool:
     """Solving with a factor reads size^2 values, and an iteration without one reads every active column twice."""
     if not sub.kernels.conjugate_gradients:
         return True
@@ -54,7 +57,8 @@ def worth_factoring(sub: Subproblem, point: Point, candidates: Indices, has_fact
     if size > MAX_FACTOR or len(candidates) > 2 * MAX_FACTOR:
         return False
     if point.control.ill_conditioned:
-        return True
+        lasts = sub.loss.quadratic and sub.penalty.piecewise_linear
+        return lasts or size <= MAX_RENEWED_FACTOR or is_stalling or (has_factor and turn > 0)
     if sub.penalty.unsteady_hessian:
         return size <= MAX_UNSTEADY_FACTOR
     is_large = size > LARGE_TIED_SIZE and sub.columns.height > LARGE_TIED_HEIGHT

@@ -35,12 +35,13 @@ TALL_FORCING = 1e-5  # if a round costs several iterations: on int16 columns, or
 COSTLY_ROUND_ROWS = 5000
 # Without a factor there is no active-set step, so a long solve is wasted on a manifold that has yet to settle.
 FIRST_ITERATIONS = 20  # in a lambda's first round
-ITERATIONS_GROWTH = 1.4  # from each round to the next
+ITERATIONS_GROWTH = 1.25  # from each round to the next
 
 # Levenberg's rule: damping grows after a backtrack, and shrinks after a full step.
 DAMPING_GROWTH = 4
 DAMPING_DECAY = 3
 FIRST_DAMPING = 1e-4
+DEPENDENCY_DAMPING = 1e-3  # with no factor, a late backtrack comes from a long step along dependent columns
 NEGLIGIBLE_DAMPING = 1e-7
 UNDAMPED_ROUNDS = 8  # early backtracks mostly come from a wrong manifold, which damping would not mend
 UNREFRESHED_ROUNDS = 3  # the same, for a stale factor
@@ -166,6 +167,8 @@ def adjust_damping(
         new = damping / DAMPING_DECAY if damping > NEGLIGIBLE_DAMPING else 0.0
     elif ((sub.penalty.needs_full_sweeps or sub.penalty.unsteady_hessian) and not factored) or turn >= UNDAMPED_ROUNDS:
         new = min(max(DAMPING_GROWTH * damping, FIRST_DAMPING), 1.0)
+    if n_backtracks > 0 and not factored and turn >= USUAL_ROUNDS:
+        new = max(new, DEPENDENCY_DAMPING)
     if turn == 0:
         control.damping = new
 

@@ -54,6 +54,7 @@ REAL_OBJECTIVE_GAIN = 100 * ROUNDING  # relative: a smaller fall in the objectiv
 # After this many rounds, or this many in a row without progress, the problem counts as ill-conditioned.
 SLOW_ROUNDS = 60
 SLOW_IDLE_ROUNDS = 3
+STALLING_IDLE_ROUNDS = 7  # after which no remedy is too costly
 # Rounds that stop at slight kinks (see `penalty_manifold`), after a step across them has failed. More would crawl.
 STRICT_ROUNDS = 4
 
@@ -178,7 +179,8 @@ def take_rounds(
         # 2. Sweep.
         if turn >= SLOW_ROUNDS or best.idle_rounds > SLOW_IDLE_ROUNDS:
             control.ill_conditioned = True
-        factored = cost_model.worth_factoring(sub, point, candidates, factor.size[0] > 0, turn)
+        is_stalling = turn >= SLOW_ROUNDS or best.idle_rounds > STALLING_IDLE_ROUNDS
+        factored = cost_model.worth_factoring(sub, point, candidates, factor.size[0] > 0, turn, is_stalling)
         full_sweep = safeguarded or heuristics.needs_full_sweep(sub, factored, turn)
         to_sweep = candidates
         if factored and not (full_sweep or converged):
