@@ -9,7 +9,6 @@ from bgpath._degrees_of_freedom.hessians import LossOnColumns
 from bgpath._degrees_of_freedom.manifold import AT_BOUND, Manifold, active_manifold, free_to_move
 from bgpath._results.path import Path
 from bgpath._solver.problem import Problem
-from bgpath.penalties.elastic_net import ElasticNet
 
 PATH_FLOPS = 2e10  # for exact values at every lambda: about half a second, which saving a path must wait for
 MODEL_FLOPS = 1e11  # a model that would take more, as with 3,000 rows and features, gets NaN
@@ -81,7 +80,7 @@ class _Models:
 
     def traces(self) -> Vector:
         problem = self._problem
-        is_ridge = isinstance(problem.penalty, ElasticNet) and problem.penalty.l1_ratio == 0
+        is_ridge = problem.penalty.is_ridge
         if is_ridge and problem.response.loss.quadratic and not problem.bounded and self._path.n_nonzero[-1]:
             return self._ridge_traces()
 

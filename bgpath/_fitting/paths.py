@@ -10,10 +10,10 @@ import numpy as np
 
 from bgpath import checks
 from bgpath._common.arrays import Vector
-from bgpath._fitting.gram import trace_with_gram
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.problem_builder import with_reference_levels
 from bgpath._fitting.relaxed import ObjectiveEvaluator, Refits
+from bgpath._fitting.ridge import trace_with_components
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path, Solution
 from bgpath._solver.null_model import NullModel
@@ -135,7 +135,7 @@ def _segments(
 ) -> Iterator[PathSegment]:
     """The whole grid. At lambda = 0 every column is unpenalised, which makes it the null fit of another problem."""
     if lambdas[-1] > 0 or null.lambda_max == 0:
-        yield from trace_with_gram(null, lambdas, tol, loss_target, start)
+        yield from trace_with_components(null, lambdas, tol, loss_target, start)
         return
     problem = null.problem
     n_unknowns = np.count_nonzero(problem.scaling.inv_scale) + problem.intercept
@@ -147,7 +147,7 @@ def _segments(
     unpenalised = NullModel(with_reference_levels(replace(problem, limits=no_factors)))
     null.report_dependent(np.setdiff1d(unpenalised.working.basis.dependent, null.working.basis.dependent))
     if len(lambdas) > 1:
-        yield from trace_with_gram(null, lambdas[:-1], tol, loss_target, start)
+        yield from trace_with_components(null, lambdas[:-1], tol, loss_target, start)
     last = next(trace(unpenalised, lambdas[-1:], tol, loss_target, None))
     del unpenalised  # to free its copy of the columns
     yield ObjectiveEvaluator(problem).measure(last)

@@ -192,6 +192,10 @@ class WorkingSet:
         """End each batch at the first solution with more than this many penalised coefficients, or grouped features."""
         self._control.max_support = size * (self.problem.n_outputs if self.problem.grouped else 1)
 
+    def expect_orthogonal_columns(self) -> None:
+        """Say that the Hessian is nearly diagonal, so that a Cholesky factor would not repay its cost."""
+        self._control.orthogonal_columns = True
+
     def set_null_objective(self, objective: float) -> None:
         """No warm start may be worse than this."""
         self._control.null_objective = objective

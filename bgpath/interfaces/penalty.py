@@ -83,6 +83,11 @@ class Penalty(Immutable):
         return False
 
     @property
+    def is_ridge(self) -> bool:
+        """Whether f is half the sum of squares."""
+        return False
+
+    @property
     def one_copy_suffices(self) -> bool:
         """Whether, of two equal columns with equal thresholds, one can always stay at zero."""
         return False

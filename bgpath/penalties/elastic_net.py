@@ -30,5 +30,9 @@ class ElasticNet(Coordinatewise):
     def slope_range(self) -> tuple[float, float]:
         return self.l1_ratio, 1.0 if self.l1_ratio == 1 else math.inf
 
+    @property
+    def is_ridge(self) -> bool:
+        return self.l1_ratio == 0
+
     def grid_surrogate(self) -> ElasticNet:
         return self if self.l1_ratio > 0 else ElasticNet(1e-3)

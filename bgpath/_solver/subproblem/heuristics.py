@@ -77,6 +77,8 @@ def worth_factoring(sub: Subproblem, point: Point, candidates: Indices, has_fact
         return False
     if point.control.ill_conditioned:
         return True
+    if point.control.orthogonal_columns:
+        return False
     if sub.penalty.unsteady_hessian:
         return size <= MAX_UNSTEADY_FACTOR
     is_large = size > LARGE_TIED_SIZE and sub.columns.height > LARGE_TIED_HEIGHT

@@ -24,6 +24,7 @@ class Control:
     evaluate_only: bool = False  # measure the gap at the current point, without moving
     trust_projection: bool = False  # accept a projection of any length, though the gap then proves nothing
     watch_pivots: bool = False  # return if the unpenalised columns prove nearly dependent
+    orthogonal_columns: bool = False  # the Hessian's diagonal preconditions about as well as a factor would
     round_limit: float = math.inf  # return once `n_rounds` is past this
     interrupted: bool = False  # return at once; any thread may set this
 
