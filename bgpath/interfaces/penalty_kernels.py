@@ -40,6 +40,8 @@ class NewtonHooks(NamedTuple):
     precondition: int = 0
     collisions: int = 0
     retract: int = 0
+    list_movable: int = 0  # these two go together. See `subproblem.proximal_gradient`.
+    proximal_map: int = 0
     refine_target: int = 0  # declared in `_solver.subproblem.active_set`, as it needs the solver's linear system
 
 
@@ -179,4 +181,27 @@ def find_collisions(
 @virtual
 def retract(at: int, penalty: PenaltyKernels, active: Indices, weights: Vector, coef: Vector) -> None:
     """Undo any kink that `coef` has crossed within the manifold's bounds, by a small move in the weighted norm."""
+    raise NotImplementedError
+
+
+# These two hooks serve one output with no bounds. The penalty's manifold must list its largest variables first.
+
+
+@virtual
+def list_movable(
+    at: int, penalty: PenaltyKernels, coef: Vector, gradient: Vector, candidates: Indices, lam: float, out: Indices
+) -> int:
+    """List and count the candidates that are non-zero or near to entering. The next proximal maps act on these."""
+    raise NotImplementedError
+
+
+@virtual
+def proximal_map(
+    at: int, penalty: PenaltyKernels, count: int, weight: float, coef: Vector, direction: Vector, image: Vector
+) -> int:
+    """Move the `count` movable variables to the w that minimises weight * f(w) + |factor * (w - coef)|^2 / 2.
+
+    The other penalised variables are zero in both `coef` and `direction`. It sets `image` to the map's derivative times
+    `direction`, and returns the dimension of the manifold at w.
+    """
     raise NotImplementedError

@@ -4,7 +4,8 @@ Each lambda starts from a warm start and takes rounds until its duality gap is s
 
 1. `duality_gap`: measure the gap, and list the candidates, which are the variables that are non-zero or may become so.
 2. `sweep`: one pass of coordinate descent on a quadratic model of the loss. It decides which variables are non-zero,
-   and their signs. With a Cholesky factor at hand, it usually moves only those at zero or at a bound.
+   and their signs. With a Cholesky factor at hand, it usually moves only those at zero or at a bound. Where
+   magnitudes tie in large numbers, `proximal_gradient` takes its place.
 3. `newton`: with those fixed the objective is smooth, so solve for the minimum of its quadratic model.
 4. `active_set`: stop any variable that would change sign or pass a bound on the way there, and solve again.
 5. `line_search`: backtrack until the true objective has fallen.
@@ -28,6 +29,7 @@ from bgpath._solver.subproblem.line_search import ROUNDING, line_search
 from bgpath._solver.subproblem.manifold import manifold_after_sweep
 from bgpath._solver.subproblem.newton import newton_target
 from bgpath._solver.subproblem.objective import evaluate_penalty
+from bgpath._solver.subproblem.proximal_gradient import MOST_DESCENTS, descend, keep_leading, learn_from_gap
 from bgpath._solver.subproblem.rounding import Measured, gap_with_allowance
 from bgpath._solver.subproblem.state import NewtonSystem, Point, SolutionBatch, Step, Subproblem
 from bgpath._solver.subproblem.sweep import sweep
@@ -110,6 +112,7 @@ def take_rounds(
     safeguarded = False  # whether the last round went badly, so that this one takes no shortcut
     may_merge_events = True  # whether the active-set step may stop several variables at once
     strict_rounds = 0
+    only_leading = False  # whether Newton's method is left just the leading variables, after a proximal descent
 
     for turn in range(MAX_ROUNDS + 1):
         # 1. Measure the gap.
@@ -128,6 +131,9 @@ def take_rounds(
         control.n_rounds += 1
         if control.n_rounds > control.round_limit:
             break
+
+        if only_leading:
+            learn_from_gap(control, gap)
 
         # Never stop before one sweep, so that the first variable enters just below lambda_max.
         if turn > 0 and (converged or must_stop):
@@ -151,7 +157,15 @@ def take_rounds(
         to_sweep = candidates
         if not (full_sweep or converged):
             to_sweep = step.listed[: heuristics.list_clear_violators(sub, point, step, manifold, candidates, lam)]
-        decrease = sweep(sub, point, step, candidates, to_sweep, lam, full_sweep)
+        decrease = 0.0
+        may_descend = turn == 0 or (only_leading and turn < MOST_DESCENTS)
+        only_leading = False
+        if sub.proximal.descend and may_descend and not control.evaluate_only:
+            decrease, only_leading = descend(sub.proximal.descend, sub, point, step, candidates, lam, gap, goal, turn)
+        if turn == 0:
+            control.began_with_descent = decrease > 0
+        if decrease == 0:
+            decrease = sweep(sub, point, step, candidates, to_sweep, lam, full_sweep)
         # At tol = 0 the step is taken even so, as it can gain more than a gap shows.
         if control.evaluate_only or (converged and decrease == 0 and tol > 0):
             continue
@@ -160,6 +174,13 @@ def take_rounds(
         n_active, n_tied, crosses_kinks = manifold_after_sweep(
             sub, point, step, manifold, candidates, lam, strict_rounds > 0
         )
+        if only_leading:
+            n_in_all = n_active
+            n_active, n_tied = keep_leading(sub, step, manifold, n_active, n_tied)
+            only_leading = n_active < n_in_all
+            factored = True
+            if factor.size[0] > 2 * n_active:  # deleting so many would cost more
+                restart(factor, point.curvature)
         system = NewtonSystem(
             active=manifold.active[:n_active],
             tied=manifold.tied[:n_tied],

@@ -39,6 +39,11 @@ class Control:
     damping: float = 0.0  # what the first round of the last lambda needed
     excess_iterations: float = 0.0  # of conjugate gradients, which a fresh factor would have saved
     ill_conditioned: bool = False  # conjugate gradients have proved too slow without a factor
+    # The same for `proximal_gradient`. Each is 0 until it is known.
+    began_with_descent: bool = False  # whether the last lambda did
+    proximal_step: float = 0.0  # the length of its last step
+    proximal_error: float = 0.0  # the norm of the KKT errors that it last left
+    gap_per_error: float = 0.0
 
     # Counters.
     n_rounds: int = 0
@@ -57,6 +62,15 @@ class Magnitudes(NamedTuple):
     mean_of_y: float  # as much of it as a recheck may leave in
     n_rows: int  # that have weight
     tol: float  # the user's, as a fraction of the null objective
+
+
+@by_reference
+class ProximalSpace(NamedTuple):
+    """What `proximal_gradient` works with."""
+
+    descend: int  # the address of its kernel; 0 if it does not suit the problem
+    quantized: QuantizedColumns  # a low-precision copy of the variables' own columns
+    by_variable: Matrix
 
 
 class SolverKernels(NamedTuple):
@@ -115,6 +129,7 @@ class Subproblem(NamedTuple):
     active_columns: Columns  # of the latest manifold's coordinates: `columns` itself, unless tied ones are summed
     quantized: QuantizedColumns  # a low-precision copy of `active_columns`
     team: ThreadTeam
+    proximal: ProximalSpace
     kernels: SolverKernels
 
 

@@ -28,6 +28,11 @@ def _extrapolate(
     if sub.is_grouped:
         extrapolate_features(sub.grouped.kernels.extrapolate, sub, point, support, stride, step.trial)
         return
+    if point.control.began_with_descent:  # there are no bounds, and its proximal maps will find the ties again
+        for j in each(support):
+            guess = point.last[j] + stride * (point.last[j] - point.previous[j])
+            step.trial[j] = guess if guess * point.last[j] > 0 or j < sub.n_free else 0.0
+        return
     n_active, n_tied, _ = find_manifold(sub, manifold, point.coef, support, False)
     active = manifold.active[:n_active]
     for j in each(active):

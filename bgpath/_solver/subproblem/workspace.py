@@ -16,6 +16,7 @@ from bgpath._solver.subproblem import tied_columns
 from bgpath._solver.subproblem.conjugate_gradients import iterate_to_target, solve_for_target
 from bgpath._solver.subproblem.grouped.binding import UNGROUPED, bind_to_norms
 from bgpath._solver.subproblem.heuristics import MAX_FACTOR
+from bgpath._solver.subproblem.proximal_gradient import FEWEST_MOVABLE, NO_PROXIMAL_SPACE, proximal_space
 from bgpath._solver.subproblem.rounding import add_allowance, gap_with_allowance
 from bgpath._solver.subproblem.solve import solve_one, take_rounds
 from bgpath._solver.subproblem.state import SCRATCH_ROWS, UNIT_VECTOR, Magnitudes, SolverKernels, Step, Subproblem
@@ -133,6 +134,14 @@ def build_workspace(
     is_large_and_dense = stored == size * columns.height and stored > WORTH_QUANTIZING
     quantizes = is_large_and_dense and not factor_lasts and problem.n_outputs == 1
     sums_ties = penalty.has_ties and not is_grouped
+    proximal = NO_PROXIMAL_SPACE
+    if penalty.hooks.proximal_map and problem.n_outputs == 1 and not problem.bounded and size > FEWEST_MOVABLE:
+        proximal = proximal_space(
+            columns,
+            quantized.allocate(size, columns.height, team.size)
+            if stored == size * columns.height
+            else quantized.UNUSED,
+        )
     kernels = SolverKernels(
         take_rounds=address(solve_one, take_rounds),
         add_allowance=address(gap_with_allowance, add_allowance),
@@ -167,6 +176,7 @@ def build_workspace(
         active_columns=tied_columns.allocate(columns) if sums_ties else columns,
         quantized=quantized.allocate(size, columns.height, team.size) if quantizes else quantized.UNUSED,
         team=team,
+        proximal=proximal,
         kernels=kernels,
     )
     step = _step(size, lasting, is_grouped)

@@ -10,10 +10,10 @@ import math
 from bgpath._common.arrays import Indices, Vector
 from bgpath.interfaces.kernel_helpers import largest_size
 from bgpath.interfaces.penalty_kernels import PenaltyKernels
-from bgpath.penalties.slope.sorting import sort_from_ranks
+from bgpath.penalties.slope.sorting import SORTING_LISTS, SORTING_REALS, sort_from_ranks
 from bgpath.runtime.jit import each, inlined, kernel, routine, unsigned
 
-# The rows of `reals`, by variable unless they say otherwise.
+# The other rows of `reals`, by variable unless they say otherwise.
 (
     SIZE,  # u
     DIRECTION,  # the change in w that raises u by 1
@@ -22,20 +22,16 @@ from bgpath.runtime.jit import each, inlined, kernel, routine, unsigned
     SIGNED_FACTOR,  # Newton's method: u / w
     POOL_SIZE,  # by pool of adjacent violators
     POOL_WEIGHT,
-) = range(REAL_ROWS := 7)
-# The rows of `lists`: a sorted list; each variable's last rank in three orders; and scratch.
-ORDER, SIZE_RANK, GRADIENT_RANK, ZERO_RANK, SPARE = range(LIST_ROWS := 5)
+) = range(SORTING_REALS, REAL_ROWS := SORTING_REALS + 7)
+# The other rows of `lists`: a sorted list, and each variable's last rank in three orders.
+ORDER, SIZE_RANK, GRADIENT_RANK, ZERO_RANK = range(SORTING_LISTS, LIST_ROWS := SORTING_LISTS + 4)
+NEAR_ENTRY = 0.99  # a zero may move only if its gradient has this fraction of its rank's weight
 TIE = 1e-14  # with penalty factors, equal magnitudes differ by this much rounding
 
 
 @inlined
 def n_outputs(penalty: PenaltyKernels) -> int:
     return len(penalty.state)
-
-
-@inlined
-def sort_by(penalty: PenaltyKernels, variables: Indices, key: Vector, last_rank: Indices) -> None:
-    sort_from_ranks(variables, key, last_rank, penalty.lists[SPARE])
 
 
 @routine
@@ -49,7 +45,7 @@ def rank_nonzero(penalty: PenaltyKernels, coef: Vector, candidates: Indices, out
         order[unsigned(count)] = j
         count += (coef[j] != 0) & (penalty.labels[j] == output)
     order = order[:count]
-    sort_by(penalty, order, sizes, penalty.lists[SIZE_RANK])
+    sort_from_ranks(penalty, order, sizes, penalty.lists[SIZE_RANK])
     above = math.inf
     for j in each(order):
         if sizes[j] >= above * (1 - TIE):
@@ -77,6 +73,22 @@ def append_zeros(
             set_outward_gradient(penalty, j, 0.0, gradient[j])
             penalty.lists[ORDER, count] = j
             count += 1
+    return count
+
+
+@routine
+def rank_near_support(
+    penalty: PenaltyKernels, coef: Vector, gradient: Vector, candidates: Indices, output: int, lam: float
+) -> int:
+    """Put in ORDER one output's non-zero variables, and then the zeros that are near to entering. Returns how many."""
+    n_nonzero = rank_nonzero(penalty, coef, candidates, output)
+    n_candidates = append_zeros(penalty, coef, gradient, candidates, output, n_nonzero)
+    zeros = penalty.lists[ORDER, n_nonzero:n_candidates]
+    sort_from_ranks(penalty, zeros, penalty.reals[OUTWARD], penalty.lists[ZERO_RANK])
+    count = n_nonzero
+    for at, j in enumerate(zeros):
+        if penalty.reals[OUTWARD, j] > NEAR_ENTRY * lam * penalty.parameters[n_nonzero + at]:
+            count = n_nonzero + at + 1
     return count
 
 

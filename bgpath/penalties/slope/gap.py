@@ -16,9 +16,9 @@ from bgpath.penalties.slope.clusters import (
     n_outputs,
     rank_nonzero,
     set_outward_gradient,
-    sort_by,
     weight_sum,
 )
+from bgpath.penalties.slope.sorting import sort_from_ranks
 from bgpath.runtime.jit import each, inlined, kernel
 
 
@@ -52,7 +52,7 @@ def _dual_norm(penalty: PenaltyKernels, variables: Indices, at_least: float) -> 
     key = penalty.reals[KEY]
     for j in each(variables):
         key[j] = abs(penalty.reals[OUTWARD, j])
-    sort_by(penalty, variables, key, penalty.lists[GRADIENT_RANK])
+    sort_from_ranks(penalty, variables, key, penalty.lists[GRADIENT_RANK])
     largest = at_least
     weights = gradients = 0.0
     for rank, j in enumerate(variables):

@@ -18,12 +18,12 @@ from bgpath.penalties.slope.clusters import (
     POOL_WEIGHT,
     SIGNED_FACTOR,
     SIZE,
-    SPARE,
     cluster_end,
     n_outputs,
     rank_nonzero,
     weight_sum,
 )
+from bgpath.penalties.slope.sorting import SPARE
 from bgpath.runtime.jit import each, inlined, kernel, unsigned
 
 

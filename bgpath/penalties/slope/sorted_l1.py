@@ -16,13 +16,15 @@ from bgpath.interfaces.penalty_kernels import (
     NewtonHooks,
     PenaltyKernels,
     find_collisions,
+    list_movable,
     penalty_gap,
     penalty_manifold,
     penalty_sweep,
     penalty_value,
+    proximal_map,
     retract,
 )
-from bgpath.penalties.slope import clusters, gap, newton, sweep
+from bgpath.penalties.slope import clusters, gap, newton, proximal, sweep
 from bgpath.runtime.jit import address
 
 QUICK_TO_SORT = 300  # values
@@ -109,12 +111,14 @@ class SortedL1(Penalty):
             hooks=NewtonHooks(
                 collisions=address(find_collisions, newton.find_overtaking),
                 retract=address(retract, newton.merge_overtaken),
+                list_movable=address(list_movable, proximal.list_near_support),
+                proximal_map=address(proximal_map, proximal.shrink),
             ),
             piecewise_linear=True,
             needs_full_sweeps=True,
             has_ties=True,
             parameters=self.weights[: size + 1].copy(),
             labels=outputs,
-            reals=np.empty((clusters.REAL_ROWS, size)),
+            reals=np.empty((clusters.REAL_ROWS, size + 2)),
             lists=np.zeros((clusters.LIST_ROWS, 2 * size + 1), np.int64),
         )

@@ -20,13 +20,10 @@ from bgpath.penalties.slope.clusters import (
     ORDER,
     OUTWARD,
     SIZE,
-    ZERO_RANK,
-    append_zeros,
     cluster_end,
     n_outputs,
-    rank_nonzero,
+    rank_near_support,
     set_outward_gradient,
-    sort_by,
     weight_sum,
 )
 from bgpath.penalties.slope.sorting import sort_falling
@@ -35,7 +32,6 @@ from bgpath.runtime.jit import each, inlined, kernel, unsigned
 # From this many variables, a Newton step costs as much as many passes, so a sweep makes several.
 LARGE_SUPPORT = 250
 PASSES_ON_LARGE_SUPPORT = 8
-NEAR_ENTRY = 0.985  # a zero is swept only if its gradient has this fraction of its rank's weight
 SAMPLED_COLUMNS = 8
 LEAST_POSITIVE = 5e-324
 
@@ -147,40 +143,24 @@ def _improve_cluster(penalty: PenaltyKernels, model: QuadraticModel, order: Indi
         any_at_bound |= at_bound
 
     if len(cluster) > 1:
-        sort_falling(cluster, outward)
+        sort_falling(penalty, cluster, outward)
     n_falling = 0
     falling_score = 0.0
     if model.coef[cluster[0]] != 0:
         n_falling, falling_score = _best_part(penalty, cluster, outward, first, lam, False)
     if any_at_bound:
-        sort_falling(cluster, rising_key)
+        sort_falling(penalty, cluster, rising_key)
     n_rising, rising_score = _best_part(penalty, cluster, rising_key, first, lam, True)
     if n_rising == n_falling == 0:
         return 0.0
 
     if falling_score > rising_score:
         if any_at_bound:
-            sort_falling(cluster, outward)
+            sort_falling(penalty, cluster, outward)
         first = stop - n_falling
     else:
         stop = first + n_rising
     return _move_together(penalty, model, order, first, stop, lam)
-
-
-@inlined
-def _rank_for_sweep(
-    penalty: PenaltyKernels, model: QuadraticModel, candidates: Indices, output: int, lam: float
-) -> int:
-    """Put in ORDER one output's non-zero variables, and then the zeros that are near to entering. Returns how many."""
-    n_nonzero = rank_nonzero(penalty, model.coef, candidates, output)
-    n_candidates = append_zeros(penalty, model.coef, model.gradient, candidates, output, n_nonzero)
-    zeros = penalty.lists[ORDER, n_nonzero:n_candidates]
-    sort_by(penalty, zeros, penalty.reals[OUTWARD], penalty.lists[ZERO_RANK])
-    count = n_nonzero
-    for at, j in enumerate(zeros):
-        if penalty.reals[OUTWARD, j] > NEAR_ENTRY * lam * penalty.parameters[n_nonzero + at]:
-            count = n_nonzero + at + 1
-    return count
 
 
 @kernel
@@ -189,7 +169,8 @@ def sweep(penalty: PenaltyKernels, model: QuadraticModel, candidates: Indices, l
     sizes = penalty.reals[SIZE]
     decrease = 0.0
     for output in range(n_outputs(penalty)):
-        order = penalty.lists[ORDER, : _rank_for_sweep(penalty, model, candidates, output, lam)]
+        count = rank_near_support(penalty, model.coef, model.gradient, candidates, output, lam)
+        order = penalty.lists[ORDER, :count]
         n_passes = 1 if len(order) < LARGE_SUPPORT else PASSES_ON_LARGE_SUPPORT
         for _ in range(n_passes):
             first = 0
