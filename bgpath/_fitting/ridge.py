@@ -41,8 +41,12 @@ _VALUE_COST = 90  # for the solver, of each stored value at each lambda
 _COLUMN_COST = 20_000  # the same, of each column
 _LEAST_LAMBDAS = 10  # what a short grid counts as, with its hidden steps
 
+_WIDEST_RANGE = (
+    1e200  # of the sum of squares of A, and its inverse: the allowance then neither overflows nor underflows
+)
 _SOLVER_TOL = 0.5  # of the tolerance; the rest is left for the allowance for rounding
-_LONGEST_ETA_ERROR = 0.1  # in one row. Within it, no curvature grows by as much as the next.
+# While no row's linear predictor is off by more than the first, no curvature has grown by more than the second.
+_LONGEST_ETA_ERROR = 0.1
 _CURVATURE_GROWTH = 2
 
 
@@ -57,12 +61,21 @@ class _Components(NamedTuple):
     size: float  # the Frobenius norm of W^(1/2) A
 
 
+def _penalised(problem: Problem) -> Indices:
+    return problem.screening_scale.nonzero()[0]
+
+
+def _in_order(problem: Problem) -> Indices:
+    """Every variable: the intercepts, the unpenalised ones, and then the others, output by output."""
+    return np.concatenate((problem.intercepts, problem.variables(problem.free), problem.variables(_penalised(problem))))
+
+
 def _pays(null: NullModel, lambdas: Vector) -> bool:
     problem = null.problem
     n = problem.design.shape[0]
     if not problem.penalty.is_ridge or null.lambda_max < math.inf or null.only_rounding_left or n > MAX_ROWS:
         return False
-    columns = problem.screening_scale.nonzero()[0]
+    columns = _penalised(problem)
     _, lower, upper = problem.limits
     if problem.bounded and (np.isfinite(lower[columns]).any() or np.isfinite(upper[columns]).any()):
         return False
@@ -77,7 +90,7 @@ def _pays(null: NullModel, lambdas: Vector) -> bool:
 
 def _components_of(problem: Problem) -> _Components | None:
     """None if the inner products are beyond the range of float64."""
-    columns = problem.screening_scale.nonzero()[0]
+    columns = _penalised(problem)
     root_factor = np.sqrt(problem.limits.factor[columns])
     inv_scale = np.zeros(problem.design.shape[1])
     inv_scale[columns] = problem.scaling.inv_scale[columns] / root_factor
@@ -92,7 +105,7 @@ def _components_of(problem: Problem) -> _Components | None:
     gram *= root_weights
     gram *= root_weights[:, None]
     total = float(gram.trace())
-    if not 1e-200 < total < 1e200:
+    if not 1 / _WIDEST_RANGE < total < _WIDEST_RANGE:
         return None
     with serial_blas():
         eigenvalues, eigenvectors = np.linalg.eigh(gram)
@@ -118,7 +131,7 @@ def _inverse_root_weights(problem: Problem) -> Vector:
     return np.divide(1, np.sqrt(weights), out=np.zeros(len(weights)), where=weights > 0)
 
 
-def _restated(problem: Problem, components: _Components) -> Problem:
+def _on_components(problem: Problem, components: _Components) -> Problem:
     """The same problem on the unpenalised columns, as they are, and then the components."""
     free = problem.free
     rank = len(components.eigenvalues)
@@ -147,15 +160,18 @@ def _restated(problem: Problem, components: _Components) -> Problem:
 def _solve(small: NullModel, lambdas: Vector, tol: float, loss_target: float) -> PathSegment:
     """The whole path as one segment, or as far as the first batch that reaches the loss target."""
     problem = small.problem
-    small.working.add(problem.variables(problem.screening_scale.nonzero()[0]))
+    variables = _in_order(problem)
+    small.working.add(variables)
     small.working.expect_orthogonal_columns()
     segments = []
     for segment in trace(small, lambdas, tol, loss_target, None):
-        segments.append(segment)
+        by_variable = np.zeros((len(segment.lambdas), len(small.working.holds)))
+        by_variable[:, segment.variables] = segment.coef
+        segments.append(segment._replace(coef=by_variable[:, variables]))
         if (segment.loss < loss_target).any():
             break
     by_lambda = zip(*(segment[1:] for segment in segments), strict=True)
-    return PathSegment(small.working.variables, *map(np.concatenate, by_lambda))
+    return PathSegment(variables, *map(np.concatenate, by_lambda))
 
 
 def _residuals_and_curvatures(problem: Problem, etas: Matrix) -> tuple[Vector, Vector]:
@@ -216,10 +232,8 @@ def _on_columns(problem: Problem, components: _Components, segment: PathSegment,
     # A' has one root of the penalty factor, and the way back to the solver's coefficients the other.
     scaling = problem.scaling._replace(inv_scale=problem.screening_scale)
     products = problem.design.products(components.columns, scaling, by_row, problem.threads)
-    free = np.concatenate((problem.intercepts, problem.variables(problem.free)))
     return segment._replace(
-        variables=np.concatenate((free, problem.variables(components.columns))),
-        coef=np.hstack((segment.coef[:, :n_unpenalised], products.reshape(count, -1))),
+        variables=_in_order(problem), coef=np.hstack((segment.coef[:, :n_unpenalised], products.reshape(count, -1)))
     )
 
 
@@ -230,7 +244,7 @@ def trace_with_components(
     problem = null.problem
     components = _components_of(problem) if _pays(null, lambdas) else None
     if components is not None:
-        small = NullModel(_restated(problem, components))
+        small = NullModel(_on_components(problem, components))
         proved = _on_columns(problem, components, _solve(small, lambdas, _SOLVER_TOL * tol, loss_target), tol)
         del components, small  # to free their memory
         if len(proved.lambdas):

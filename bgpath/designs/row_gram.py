@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix
+from bgpath._common.arrays import Flags, Indices, Matrix, Vector
 from bgpath.designs.base import Design, Scaling
 from bgpath.designs.changes import disagree, implied_moments
 from bgpath.designs.columns import consecutive_columns
@@ -17,7 +17,7 @@ from bgpath.runtime.blas import serial_blas
 from bgpath.runtime.simd import padded
 from bgpath.runtime.threads import sum_over_chunks
 
-SPARSE_PRODUCT_COST = 400  # of one term of a sparse product, in BLAS's floating-point operations
+_SPARSE_PRODUCT_COST = 400  # of one term of a sparse product, in BLAS's floating-point operations
 _BLOCK_VALUES = 1 << 19  # 4 MB, so that a block is still in the cache when it is multiplied
 _LEAST_WIDTH = 512  # columns, so that adding a block's product to the total costs little beside forming it
 _MOST_WIDTH = 4096  # the length of a sum bounds its rounding
@@ -30,18 +30,18 @@ class RowGram(NamedTuple):
     n_additions: int  # the most that any term has been through
 
 
-def _is_short(design: Design, which: Indices, scaling: Scaling) -> np.ndarray:
+def _is_short(design: Design, which: Indices, scaling: Scaling) -> Flags:
     """Whether a sparse product is the quicker for each column. Centred columns are full, and so never short."""
-    return SPARSE_PRODUCT_COST * design.lengths(which, scaling.centre) ** 2 < design.shape[0] ** 2
+    return _SPARSE_PRODUCT_COST * design.lengths(which, scaling.centre).astype(float) ** 2 < design.shape[0] ** 2
 
 
 def row_gram_cost(design: Design, which: Indices, scaling: Scaling) -> float:
     """In BLAS's floating-point operations."""
     lengths = design.lengths(which, scaling.centre).astype(float)
-    return float(np.minimum(SPARSE_PRODUCT_COST * lengths**2, design.shape[0] ** 2).sum())
+    return float(np.minimum(_SPARSE_PRODUCT_COST * lengths**2, design.shape[0] ** 2).sum())
 
 
-def _dense_block(design: Design, which: Indices, scaling: Scaling, buffer: np.ndarray, threads: int) -> Matrix:
+def _dense_block(design: Design, which: Indices, scaling: Scaling, buffer: Vector, threads: int) -> Matrix:
     """Some scaled columns, one to a row, in `buffer`."""
     n = design.shape[0]
     height = padded(n)

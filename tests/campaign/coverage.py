@@ -6,6 +6,7 @@ from unittest.mock import patch
 import numpy as np
 
 from bgpath._fitting import gram as compress
+from bgpath._fitting import ridge
 from bgpath._solver import working_set
 from bgpath._solver.screening import safe as screen
 from bgpath.designs.dense import DenseDesign
@@ -18,7 +19,9 @@ GRAM_ROOT = "Gram mode on the root"
 GRAM_HESSIAN = "Gram mode on the identity"
 THREADS = "passes split between threads"
 MANY_ROWS = "100,000 rows or more"
-FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, GRAM_ROOT, GRAM_HESSIAN, THREADS, MANY_ROWS)
+COMPONENTS = "ridge on principal components"
+PROXIMAL = "proximal gradient steps"
+FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, GRAM_ROOT, GRAM_HESSIAN, THREADS, MANY_ROWS, COMPONENTS, PROXIMAL)
 
 
 def _after(owner, name, note):
@@ -39,6 +42,7 @@ def fast_paths():
     reached = set()
     int16_steps = []
     workers_sums = []
+    proximal_scratch = []
     anchored = []  # for each scan so far, whether it was at anchors alone
 
     def scanned(_, screen, by_term, by_output, anchors=None):
@@ -56,17 +60,25 @@ def fast_paths():
 
     def built(workspace, problem, **_):
         int16_steps.append(workspace.sub.quantized.step)  # zero until a column is rounded
+        proximal_scratch.append(workspace.sub.proximal.by_variable)  # zero until a step is taken
         workspace.sub.team.sums[:] = np.nan  # until a pass is split
         workers_sums.append(workspace.sub.team.sums)
         if problem.design.shape[0] >= 100_000:
             reached.add(MANY_ROWS)
+
+    def expanded(segment, *_):
+        if len(segment.lambdas):
+            reached.add(COMPONENTS)
 
     with ExitStack() as stack:
         stack.enter_context(_after(screen.Screen, "_scan", scanned))
         stack.enter_context(_after(working_set, "build_workspace", built))
         stack.enter_context(_after(compress, "root_of", lambda *_: reached.add(GRAM_ROOT)))
         stack.enter_context(_after(compress, "from_gram", lambda *_: reached.add(GRAM_HESSIAN)))
+        stack.enter_context(_after(ridge, "_on_columns", expanded))
         yield reached
+    if any(scratch.any() for scratch in proximal_scratch):
+        reached.add(PROXIMAL)
     if any(steps.any() for steps in int16_steps):
         reached.add(INT16)
     if not all(np.isnan(sums).all() for sums in workers_sums):

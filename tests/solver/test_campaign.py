@@ -31,6 +31,8 @@ def test_medium_problems_are_proved_on_every_fast_path():
         (plain, {coverage.GRAM_ROOT}),
         (plain._replace(d=110), {coverage.GRAM_HESSIAN}),
         (plain._replace(family="cox", n=100_000, d=6, n_lambdas=3), {coverage.MANY_ROWS, coverage.INT16}),
+        (plain._replace(penalty="ridge", n=60, d=800), {coverage.COMPONENTS}),
+        (plain._replace(penalty="SortedL1", n=120, d=100, store="sparse"), {coverage.PROXIMAL}),
         (plain._replace(n=30, d=8, store="sparse"), set()),
     ]
     for recipe, paths in expected:

@@ -100,6 +100,8 @@ def _penalty_fits() -> Iterator[Fit]:
         yield partial(bgpath.fit_path, X, y, penalty, **_SHORT_PATH)
         yield partial(bgpath.fit_path, X, y, penalty, lower=0, penalty_factor=np.arange(d) // 3, **_SHORT_PATH)
         yield partial(penalty.value, np.ones(d))
+    X, y, _ = bgpath.simulate(40, 200, 40)  # enough features for SLOPE's proximal gradient steps
+    yield partial(bgpath.fit_path, X, y, bgpath.SortedL1.bh(200), n_lambdas=5, progress=False)
 
 
 def _family_fits() -> Iterator[Fit]:
