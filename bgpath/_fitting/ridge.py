@@ -26,8 +26,9 @@ from bgpath._solver.subproblem.rounding import ERROR, UNIT_ROUNDOFF, uncentred, 
 from bgpath.designs.base import Scaling
 from bgpath.designs.dense import DenseDesign
 from bgpath.designs.reader import DesignReader
-from bgpath.designs.row_gram import row_gram, row_gram_cost
+from bgpath.designs.row_gram import combine_rows, row_gram, row_gram_cost
 from bgpath.families.from_python import evaluate_losses
+from bgpath.interfaces.loss import pad_rows
 from bgpath.interfaces.penalty_kernels import Limits
 from bgpath.runtime.blas import serial_blas
 from bgpath.runtime.simd import aligned
@@ -59,6 +60,11 @@ class _Components(NamedTuple):
     eigenvectors: Matrix  # one to a row, with zeros for X's rows of no weight
     error: float  # at least the spectral norm of U E U' - W^(1/2) A A' W^(1/2)
     size: float  # the Frobenius norm of W^(1/2) A
+
+
+def _reader(problem: Problem) -> DesignReader:
+    assert isinstance(problem.design, DesignReader)
+    return problem.design
 
 
 def _penalised(problem: Problem) -> Indices:
@@ -95,8 +101,7 @@ def _components_of(problem: Problem) -> _Components | None:
     inv_scale = np.zeros(problem.design.shape[1])
     inv_scale[columns] = problem.scaling.inv_scale[columns] / root_factor
     scaling = problem.scaling._replace(inv_scale=inv_scale)
-    assert isinstance(problem.design, DesignReader)
-    gram, n_additions = row_gram(problem.design, columns, scaling, problem.threads)
+    gram, n_additions = row_gram(_reader(problem), columns, scaling, problem.threads)
 
     rows = problem.weights.nonzero()[0]
     root_weights = np.sqrt(problem.weights[rows])
@@ -177,9 +182,7 @@ def _solve(small: NullModel, lambdas: Vector, tol: float, loss_target: float) ->
 def _residuals_and_curvatures(problem: Problem, etas: Matrix) -> tuple[Vector, Vector]:
     """At each linear predictor: the norm of W^(-1/2) r, and at least that of W^(-1/2) H W^(-1/2) nearby."""
     response = problem.response
-    inverse_roots = np.zeros(response.offset.shape)
-    inverse_roots[:, : len(problem.weights)] = _inverse_root_weights(problem)
-    inverse_roots = inverse_roots.ravel()
+    inverse_roots = np.tile(pad_rows(_inverse_root_weights(problem))[0], problem.n_outputs)
     scratch = aligned((len(etas), 1 + response.curvature_rows, response.offset.size))
     for k, own in enumerate(scratch):
         evaluate_losses(response.loss, etas[k : k + 1], own[0], own[1:], np.empty(1))
@@ -226,15 +229,17 @@ def _on_columns(problem: Problem, components: _Components, segment: PathSegment,
     if count == 0:
         return segment
 
-    by_row = aligned((count * n_outputs, problem.response.offset.shape[1]))
+    by_row = aligned((n_outputs, count, problem.response.offset.shape[1]))
     with serial_blas():
-        by_row[:, :n] = duals[:count].reshape(len(by_row), -1) @ components.eigenvectors * np.sqrt(problem.weights)
+        by_row[..., :n] = duals[:count].swapaxes(0, 1) @ components.eigenvectors * np.sqrt(problem.weights)
     # A' has one root of the penalty factor, and the way back to the solver's coefficients the other.
     scaling = problem.scaling._replace(inv_scale=problem.screening_scale)
-    products = problem.design.products(components.columns, scaling, by_row, problem.threads)
-    return segment._replace(
-        variables=_in_order(problem), coef=np.hstack((segment.coef[:, :n_unpenalised], products.reshape(count, -1)))
-    )
+    variables = _in_order(problem)
+    coef = np.empty((count, len(variables)))
+    coef[:, :n_unpenalised] = segment.coef[:, :n_unpenalised]
+    for output, own in enumerate(np.hsplit(coef[:, n_unpenalised:], n_outputs)):
+        combine_rows(_reader(problem), components.columns, scaling, by_row[output], own, problem.threads)
+    return segment._replace(variables=variables, coef=coef)
 
 
 def trace_with_components(

@@ -21,6 +21,10 @@ from bgpath.runtime.blas import serial_blas
 Reals = NDArray[np.float64]
 
 
+def _is_full(matrix: sp.csr_array) -> bool:
+    return bool(len(matrix.data) == matrix.shape[0] * matrix.shape[1] and matrix.has_canonical_format)
+
+
 class Coefficients(NamedTuple):
     """Those of one or more models."""
 
@@ -31,10 +35,16 @@ class Coefficients(NamedTuple):
 
     @classmethod
     def of_path(cls, by_output: tuple[sp.csr_array, ...], intercept: Reals) -> Coefficients:
-        used = np.unique(np.concatenate([matrix.indices for matrix in by_output])).astype(np.int64)
+        in_use = np.zeros(by_output[0].shape[1], bool)
+        for matrix in by_output:
+            in_use[matrix.indices] = True
+        used = in_use.nonzero()[0]
+        # A path with no zeros, as ridge's, is a dense array already. Choosing from it then costs no pass over the rest.
+        sources = [matrix.data.reshape(matrix.shape) if _is_full(matrix) else matrix for matrix in by_output]
 
         def of(features: NDArray[np.int64]) -> Reals:
-            return np.stack([matrix[:, features].toarray().T for matrix in by_output], axis=2)
+            chosen = (source[:, features] for source in sources)
+            return np.stack([(part.toarray() if sp.issparse(part) else part).T for part in chosen], axis=2)
 
         return cls(used=used, of=of, intercept=intercept.reshape(-1, len(by_output)), multi_output=intercept.ndim == 2)
 

@@ -1,4 +1,4 @@
-"""The inner products of X's rows, summed over blocks of scaled columns by BLAS."""
+"""The inner products of X's rows, and linear combinations of them, by BLAS on blocks of scaled columns."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from bgpath.designs.columns import consecutive_columns
 from bgpath.designs.reader import DesignReader
 from bgpath.runtime.blas import serial_blas
 from bgpath.runtime.simd import padded
-from bgpath.runtime.threads import sum_over_chunks
+from bgpath.runtime.threads import in_chunks, sum_over_chunks
 
 _SPARSE_PRODUCT_COST = 400  # of one term of a sparse product, in BLAS's floating-point operations
 _BLOCK_VALUES = 1 << 19  # 4 MB, so that a block is still in the cache when it is multiplied
+_SMALL_BLOCK_VALUES = 1 << 16  # for a product that has no total to add to: within a core's own cache
 _LEAST_WIDTH = 512  # columns, so that adding a block's product to the total costs little beside forming it
 _MOST_WIDTH = 4096  # the length of a sum bounds its rounding
 
@@ -113,3 +114,23 @@ def row_gram(design: DesignReader, which: Indices, scaling: Scaling, threads: in
     if has_changed:
         design.check_every_column(threads)
     return RowGram(matrix, n_additions)
+
+
+def combine_rows(
+    design: DesignReader, which: Indices, scaling: Scaling, by_row: Matrix, out: Matrix, threads: int
+) -> None:
+    """`Design.products`, for many vectors at once. `out` may be part of a wider matrix."""
+    if design.has_row_numbers or design.working_memory < math.inf:
+        out[:] = design.products(which, scaling, by_row, threads)
+        return
+    n, d = design.shape
+    width = max(_SMALL_BLOCK_VALUES // n, len(by_row), 8)
+    design.counter.passes += len(which) / d
+
+    @serial_blas()
+    def multiply(chunks: Iterator[slice]) -> None:
+        buffer = design.buffers(min(width, len(which)) * padded(n))[0]
+        for chunk in chunks:
+            np.matmul(by_row[:, :n], _dense_block(design.stored, which[chunk], scaling, buffer, 1).T, out=out[:, chunk])
+
+    in_chunks(multiply, len(which), width, threads)

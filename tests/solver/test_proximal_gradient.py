@@ -57,6 +57,16 @@ def test_sweeps_take_over_where_it_cannot_converge(trouble):
     assert coverage.PROXIMAL in reached
 
 
+def test_a_dependent_unpenalised_column_stays_at_zero():
+    X, y = regression(N, D, support=60)
+    X[:, 1] = X[:, 0] + 1e-11 * X[:, 2]
+    with coverage.fast_paths() as reached, pytest.warns(bg.CollinearityWarning):
+        path = bg.fit_path(X, y, SLOPE, penalty_factor=1.0 * (np.arange(D) > 1), **GRID)
+    assert coverage.PROXIMAL in reached
+    assert path.converged.all()
+    assert path.coef[:, [1]].nnz == 0
+
+
 @pytest.mark.parametrize("options", [{"lower": 0}, {"family": "multinomial"}], ids=["bounds", "outputs"])
 def test_it_is_only_for_one_output_without_bounds(options):
     X, y = regression(N, D, family=options.get("family", "gaussian"), support=60)

@@ -108,7 +108,7 @@ def _hessian_product(sub: Subproblem, point: Point, step: Step, moving: Indices,
 def _start(sub: Subproblem, point: Point, step: Step, moving: Indices) -> float:
     """Set the iterate, its gradient and D, which has H's diagonal on average. Returns D over the squared factors."""
     rows = sub.proximal.by_variable
-    factor = sub.penalty.limits.factor
+    factor, lower, upper = sub.penalty.limits
     for row in range(_ROWS):
         fill(rows[row], 0.0)
     total = 0.0
@@ -119,7 +119,8 @@ def _start(sub: Subproblem, point: Point, step: Step, moving: Indices) -> float:
     unit = total / (len(moving) - sub.n_free)
     for j in each(moving):
         rows[METRIC, j] = unit * factor[j] ** 2 if factor[j] > 0 else point.diagonal[j]
-        rows[INVERSE_METRIC, j] = 1 / rows[METRIC, j] if rows[METRIC, j] > 0 else 0.0
+        can_move = rows[METRIC, j] > 0 and lower[j] < upper[j]  # a dependent unpenalised column is held at zero
+        rows[INVERSE_METRIC, j] = 1 / rows[METRIC, j] if can_move else 0.0
         rows[ITERATE, j] = step.base[j]
         rows[GRADIENT, j] = point.gradient[j]
     return unit

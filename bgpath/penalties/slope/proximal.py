@@ -59,7 +59,7 @@ def _pool(penalty: PenaltyKernels, count: int, weight: float) -> int:
     lengths[last] = length
     while totals[last] <= 0:
         last -= one
-    return np.int64(last)
+    return int(np.int64(last))
 
 
 @kernel
