@@ -162,6 +162,19 @@ def _on_components(problem: Problem, components: _Components) -> Problem:
     )
 
 
+def _linear_predictors(problem: Problem, by_variable: Matrix) -> Matrix:
+    """For each row of coefficients, which ends with the intercepts. A path records them only for some families."""
+    n, d = problem.design.shape
+    n_outputs = problem.n_outputs
+    columns = (problem.design.take(np.arange(d)) - problem.scaling.centre) * problem.scaling.inv_scale
+    etas = aligned((len(by_variable), *problem.response.offset.shape))
+    with serial_blas():
+        etas[..., :n] = (by_variable[:, :-n_outputs].reshape(-1, d) @ columns.T).reshape(-1, n_outputs, n)
+    etas[..., :n] += by_variable[:, -1 - np.arange(n_outputs), None]
+    etas += problem.response.offset
+    return etas.reshape(len(etas), -1)
+
+
 def _solve(small: NullModel, lambdas: Vector, tol: float, loss_target: float) -> PathSegment:
     """The whole path as one segment, or as far as the first batch that reaches the loss target."""
     problem = small.problem
@@ -170,13 +183,14 @@ def _solve(small: NullModel, lambdas: Vector, tol: float, loss_target: float) ->
     small.working.expect_orthogonal_columns()
     segments = []
     for segment in trace(small, lambdas, tol, loss_target, None):
-        by_variable = np.zeros((len(segment.lambdas), len(small.working.holds)))
+        by_variable = np.zeros((len(segment.lambdas), (problem.design.shape[1] + 1) * problem.n_outputs))
         by_variable[:, segment.variables] = segment.coef
-        segments.append(segment._replace(coef=by_variable[:, variables]))
+        segments.append(segment._replace(coef=by_variable, eta=by_variable[:, :0]))
         if (segment.loss < loss_target).any():
             break
     by_lambda = zip(*(segment[1:] for segment in segments), strict=True)
-    return PathSegment(variables, *map(np.concatenate, by_lambda))
+    whole = PathSegment(variables, *map(np.concatenate, by_lambda))
+    return whole._replace(coef=whole.coef[:, variables], eta=_linear_predictors(problem, whole.coef))
 
 
 def _residuals_and_curvatures(problem: Problem, etas: Matrix) -> tuple[Vector, Vector]:
