@@ -27,7 +27,9 @@ from bgpath.designs.base import Scaling
 from bgpath.designs.dense import DenseDesign
 from bgpath.designs.reader import DesignReader
 from bgpath.designs.row_gram import combine_rows, row_gram, row_gram_cost
+from bgpath.designs.sparse import SparseDesign
 from bgpath.families.from_python import evaluate_losses
+from bgpath.families.gaussian import least_squares
 from bgpath.interfaces.loss import pad_rows
 from bgpath.interfaces.penalty_kernels import Limits
 from bgpath.runtime.blas import serial_blas
@@ -175,22 +177,48 @@ def _linear_predictors(problem: Problem, by_variable: Matrix) -> Matrix:
     return etas.reshape(len(etas), -1)
 
 
-def _solve(small: NullModel, lambdas: Vector, tol: float, loss_target: float) -> PathSegment:
-    """The whole path as one segment, or as far as the first batch that reaches the loss target."""
-    problem = small.problem
-    variables = _in_order(problem)
-    small.working.add(variables)
-    small.working.expect_orthogonal_columns()
+def _diagonalised(problem: Problem, components: _Components, on_components: Problem) -> Problem | None:
+    """Least squares with its rows turned by U' too, so that each column has one entry. One more row has the rest of y.
+
+    None for another loss, or if there is an unpenalised variable that centring has not taken care of.
+    """
+    target = problem.response.target
+    if target is None or len(problem.free) or (problem.intercept and problem.design.has_row_numbers):
+        return None
+    norms = np.sqrt(components.eigenvalues)
+    n_rows = len(norms) + 1
+    weighted = np.sqrt(problem.weights) * target
+    with serial_blas():
+        turned = components.eigenvectors @ weighted
+        rest = np.linalg.norm(weighted - turned @ components.eigenvectors)
+    return replace(
+        on_components,
+        design=SparseDesign(sp.diags_array(norms, shape=(n_rows, len(norms)), format="csc"), 1),
+        spread=norms / math.sqrt(n_rows),
+        weights=np.full(n_rows, 1 / n_rows),
+        response=least_squares(np.append(turned, rest), np.ones(n_rows)),
+        intercept=False,
+    )
+
+
+def _solve(problem: Problem, components: _Components, lambdas: Vector, tol: float, loss_target: float) -> PathSegment:
+    """The whole path on the components as one segment, or as far as the first batch that reaches the loss target."""
+    on_components = _on_components(problem, components)
+    null = NullModel(_diagonalised(problem, components, on_components) or on_components)
+    null.working.add(_in_order(null.problem))
+    null.working.expect_orthogonal_columns()
+    n_variables = (on_components.design.shape[1] + 1) * problem.n_outputs
     segments = []
-    for segment in trace(small, lambdas, tol, loss_target, None):
-        by_variable = np.zeros((len(segment.lambdas), (problem.design.shape[1] + 1) * problem.n_outputs))
+    for segment in trace(null, lambdas, tol, loss_target, None):
+        by_variable = np.zeros((len(segment.lambdas), n_variables))
         by_variable[:, segment.variables] = segment.coef
         segments.append(segment._replace(coef=by_variable, eta=by_variable[:, :0]))
         if (segment.loss < loss_target).any():
             break
+    variables = _in_order(on_components)
     by_lambda = zip(*(segment[1:] for segment in segments), strict=True)
     whole = PathSegment(variables, *map(np.concatenate, by_lambda))
-    return whole._replace(coef=whole.coef[:, variables], eta=_linear_predictors(problem, whole.coef))
+    return whole._replace(coef=whole.coef[:, variables], eta=_linear_predictors(on_components, whole.coef))
 
 
 def _residuals_and_curvatures(problem: Problem, etas: Matrix) -> tuple[Vector, Vector]:
@@ -221,6 +249,8 @@ def _widened_gaps(problem: Problem, components: _Components, segment: PathSegmen
     means = uncentred(centre, problem.spread, problem.tol) * inv_scale
     size = components.size + math.sqrt(np.einsum("j,j", means, means))
     eta_errors = components.error * dual_norms + ERROR * (size * np.sqrt(2 * segment.penalty) + uncentred_y(problem))
+    if (target := problem.response.target) is not None:  # which may have been turned by U', with the same effect
+        eta_errors += ERROR * problem.n_counted * math.sqrt(np.einsum("i,i,i", problem.weights, target, target))
     gradient_errors = math.sqrt(components.eigenvalues[-1] + components.error) * curvatures * eta_errors
     gradient_errors += ERROR * problem.n_counted * size * residual_norms
     gaps = (np.sqrt(gaps) + gradient_errors / np.sqrt(2 * lambdas) + np.sqrt(curvatures) * eta_errors) ** 2
@@ -263,9 +293,9 @@ def trace_with_components(
     problem = null.problem
     components = _components_of(problem) if _pays(null, lambdas) else None
     if components is not None:
-        small = NullModel(_on_components(problem, components))
-        proved = _on_columns(problem, components, _solve(small, lambdas, _SOLVER_TOL * tol, loss_target), tol)
-        del components, small  # to free their memory
+        solved = _solve(problem, components, lambdas, _SOLVER_TOL * tol, loss_target)
+        proved = _on_columns(problem, components, solved, tol)
+        del components  # to free its memory
         if len(proved.lambdas):
             yield proved
             lambdas = lambdas[len(proved.lambdas) :]
