@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import filled, least
 from bgpath.designs import sketch
 from bgpath.designs.base import Moments, Scaling
 from bgpath.designs.changes import disagree, implied_moments
@@ -25,6 +26,7 @@ from bgpath.runtime.threads import in_chunks
 
 Array = NDArray[Any]
 _SMALL = 32 << 20  # bytes of sketch that are never worth saving
+_GATHERED_BY_ONE_THREAD = 1 << 18  # values: fewer take less time than it does to wake another thread
 
 
 @routine
@@ -133,7 +135,7 @@ def survey(X: Array, columns: slice, weights: Vector, scratch: Matrix, codes: Co
     """The records of some adjacent columns: their moments and, if there is room for `codes`, the rest."""
     which = np.arange(columns.start, columns.stop)
     records, codes = np.empty((5, len(which))), np.empty((0, 0), np.int8) if codes is None else codes
-    if X.dtype == np.float64 and X.flags.f_contiguous and X.flags.aligned and weights.all():
+    if X.dtype == np.float64 and X.flags.f_contiguous and X.flags.aligned and least(weights) > 0:
         _survey(None, which, weights, X.T[columns], records, codes)
     else:
         _survey(*readable(X, which), weights, scratch, records, codes)
@@ -161,7 +163,7 @@ class DenseDesign(CodedDesign):
     def _first_pass(self, threads: int) -> Matrix:
         """Fill in the codes that are kept, and return every column's record."""
         n = self.shape[0]
-        return self._survey_all([np.full(n, 1 / n)], threads, sketching=True)[0]
+        return self._survey_all([filled(n, 1 / n)], threads, sketching=True)[0]
 
     def _room(self, chunk: slice) -> Codes:
         """Where the first pass writes a chunk's codes. Those that are not kept still show their rounding error."""
@@ -198,14 +200,14 @@ class DenseDesign(CodedDesign):
         return [self._checked_moments(records) for records in self._survey_all(weightings, threads)]
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
-        rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
+        rows = out.values[out.start.item(0) : out.start.item(-1)].reshape(len(which), out.height)
 
         def gather(chunks: Iterator[slice]) -> None:
             for chunk in chunks:
                 part = which[chunk]
                 _gather(*readable(self._X, part), scaling.centre[part], scaling.inv_scale[part], rows[chunk])
 
-        in_chunks(gather, len(which), self._chunk(1 << 17), threads)
+        in_chunks(gather, len(which), self._chunk(_GATHERED_BY_ONE_THREAD), threads)
 
     def take(self, which: Indices) -> Array:
         return self._X[:, which]

@@ -11,11 +11,13 @@ and Golub and Van Loan (2013), Matrix Computations, 4th edition, section 6.5.4.
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.quick import filled
 from bgpath._solver.linalg.parallel_ops import ThreadTeam, parts_for
 from bgpath.runtime.jit import inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import add_scaled, aligned, copy, dot_tile, fill, mix, padded, put_four
@@ -52,23 +54,30 @@ class Factor(NamedTuple):
     entering_hessian: Matrix  # scratch: H between the entering variables
 
 
+@lru_cache(maxsize=8)
+def _layout(capacity: int) -> tuple[Indices, int]:
+    """`Factor.origin`, which nothing writes to, and the number of values."""
+    row_ends = np.cumsum(capacity - np.arange(capacity) // 8 * 8)
+    return row_ends - capacity, int(row_ends[-1])
+
+
 def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | None = None) -> Factor:
     """A factor with at least `capacity` positions, holding what `old` does."""
     capacity = padded(capacity, 16) + 8  # an odd number of lines spreads rows over the cache
-    row_lengths = capacity - np.arange(capacity) // 8 * 8
-    row_ends = np.cumsum(row_lengths)
+    origin, n_values = _layout(capacity)
     n_rows = curvature.shape[1]
     batch = min(max(_BATCH_VALUES // n_rows, _LEAST_BATCH), _MOST_BATCH, capacity)
+    zeros = aligned(n_values + (1 + batch) * capacity)
     factor = Factor(
-        values=aligned(int(row_ends[-1])),
-        origin=row_ends - capacity,
-        inverse_diagonal=aligned(capacity),
+        values=zeros[:n_values],
+        origin=origin,
+        inverse_diagonal=zeros[n_values : n_values + capacity],
         variable_at=np.zeros(capacity, np.int64),
-        position=np.full(variables, -1) if old is None else old.position,
+        position=filled(variables, -1, np.int64) if old is None else old.position,
         tie_hash=np.zeros(capacity),
         size=np.zeros(1, np.int64) if old is None else old.size,
         curvature=curvature.copy() if old is None else old.curvature,
-        right_sides=aligned((batch, capacity)),
+        right_sides=zeros[n_values + capacity :].reshape(batch, capacity),
         hessian_columns=aligned((batch, n_rows), zero=False),
         entering_hessian=np.empty((batch, batch)),
     )
@@ -330,6 +339,14 @@ def close_holes(factor: Factor) -> None:
 
 
 @routine
+def make_room(factor: Factor, n_wanted: int, n_entering: int) -> None:
+    """Before some variables enter, to make `n_wanted` in all. Holes slow every solve, but closing them is a copy."""
+    most_positions = n_wanted + n_wanted // 16 + 8
+    if factor.size[0] + n_entering > min(most_positions, len(factor.variable_at)):
+        close_holes(factor)
+
+
+@routine
 def restart(factor: Factor, curvature: Matrix) -> None:
     """Empty the factor, to build it afresh at this curvature."""
     for i in range(factor.size[0]):
@@ -355,13 +372,12 @@ def _schur_row(factor: Factor, k: int, count: int, row: Vector) -> None:
 
 
 @routine
-def append(team: ThreadTeam, factor: Factor, entering: Indices) -> None:
-    """Add variables E to those in the factor, F.
+def append(team: ThreadTeam, factor: Factor, entering: Indices, ridge: float) -> None:
+    """Add variables E to those in the factor, F. See RIDGE for `ridge`.
 
-    `right_sides` holds H_EF, by position, and `entering_hessian` holds H_EE.
+    `right_sides` holds H_EF, by position, followed by H_EE, of which only the lower triangle is read.
 
     The new factor is [[R, Z], [0, C]], where R'Z = H_FE, and C'C is the Schur complement H_EE - Z'Z.
-    Only the lower triangle of `entering_hessian` is read.
     """
     R = factor.values
     right_sides = factor.right_sides
@@ -369,6 +385,7 @@ def append(team: ThreadTeam, factor: Factor, entering: Indices) -> None:
     count = len(entering)
 
     for k in range(count):
+        copy(right_sides[k, size : size + count], factor.entering_hessian[k])
         fill(right_sides[k, size : padded(size + count)], 0.0)
     parts = min(parts_for(team, size * size * count // 4), count)
     parallel_for(team.task_slot, team.forward, _ForwardJob(factor=factor, n_sides=count), parts)
@@ -389,8 +406,8 @@ def append(team: ThreadTeam, factor: Factor, entering: Indices) -> None:
             for c in range(unsigned(k), unsigned(count)):
                 row[c] -= scale * earlier_row[c]
         diagonal = factor.entering_hessian[k, k]
-        ridge = RIDGE * diagonal if row[k] < _SMALL_PIVOT * diagonal else 0.0
-        inverse = 1 / math.sqrt(max(abs(row[k]) + ridge, 1e-300))
+        added = ridge * diagonal if row[k] < _SMALL_PIVOT * diagonal else 0.0
+        inverse = 1 / math.sqrt(max(abs(row[k]) + added, 1e-300))
         for c in range(unsigned(k), unsigned(count)):
             row[c] *= inverse
         fill(R[factor.origin[p] + _line_start(p) : factor.origin[p] + p + 1], 0.0)

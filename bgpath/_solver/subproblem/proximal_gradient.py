@@ -95,9 +95,9 @@ def _hessian_product(sub: Subproblem, point: Point, step: Step, moving: Indices,
     rounded = sub.proximal.quantized
     fill(step.rows, 0.0)
     if len(rounded.codes) > 0:
-        quantized.combine(sub.team, rounded, sub.columns, len(moving), vector, step.rows)
+        quantized.combine(sub.team, rounded, sub.columns, moving, vector, step.rows)
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
-        quantized.dots(sub.team, rounded, sub.columns, len(moving), step.rows, out)
+        quantized.dots(sub.team, rounded, sub.columns, moving, step.rows, out)
     else:
         parallel_ops.combine(sub.team, sub.columns, moving, vector, step.rows)
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
