@@ -229,10 +229,11 @@ def select(quantized: QuantizedColumns, variables: Indices) -> None:
 
 @routine
 def load(team: ThreadTeam, quantized: QuantizedColumns, columns: Columns, variables: Indices) -> None:
-    """`select`, after quantizing any columns that are new. Those must not share a slot."""
+    """`select`, after quantizing any columns that are new."""
     n_new = 0
     for j in each(variables):
         if quantized.step[quantized.slot[j]] == 0:
+            quantized.step[quantized.slot[j]] = -1.0  # so that it is listed once: a factor's holes all name variable 0
             quantized.listed[n_new] = j
             n_new += 1
     if n_new:

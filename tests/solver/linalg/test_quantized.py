@@ -5,7 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bgpath._solver.linalg import quantized
+from bgpath._solver.linalg.parallel_ops import single_thread_team
 from bgpath._solver.linalg.quantized_store import QuantizedStore
+from bgpath.designs.columns import consecutive_columns
+from bgpath.runtime.simd import aligned
 from tests.support.columns import random_columns
 from tests.support.kernels import kernel, on_team, team_of
 
@@ -97,3 +100,13 @@ def test_the_store_rounds_only_new_and_unpenalised_columns():
     columns.values[:] *= 2
     features = [-1, 5, *range(10, 48)]  # too many for the memory that it has
     assert_allclose(decoded(features), np.column_stack((2 * X[:, 0], X[:, 2], 2 * X[:, 2:])), atol=2e-4)
+
+
+def test_a_variable_that_is_listed_many_times_is_rounded_once():
+    """The holes of a Cholesky factor all name one variable, and may make its list longer than the working set."""
+    columns = consecutive_columns(aligned(32) + 1, np.empty(0, np.uint32), 8 * np.arange(5), 8)
+    room = np.full(40, -1)
+    rounded = quantized.allocate(np.zeros(4, np.int64), 8, 1, 1)._replace(listed=room[:4])
+    load(single_thread_team(forward=0), rounded, columns, np.arange(40) % 4)
+    assert np.all(rounded.step > 0)
+    assert np.all(room[4:] == -1)
