@@ -5,10 +5,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bgpath._fitting import gram as compress
-from bgpath._fitting import ridge
+from bgpath._fitting import few_rows, ridge
+from bgpath._fitting.gram_subsets import SubsetGrams
 from bgpath._solver import working_set
 from bgpath._solver.screening import safe as screen
+from bgpath._solver.unpenalised.supports import SupportFollower
 from bgpath.designs.dense import DenseDesign
 
 SKETCH = "int8 sketch"
@@ -19,12 +20,28 @@ APPROXIMATE = "approximate rounds"
 DEFLATION = "deflation"
 GRAM_ROOT = "Gram mode on the root"
 GRAM_HESSIAN = "Gram mode on the identity"
+GRAM_FOLDS = "folds from shared Gram matrices"
+FOLLOWED = "refits from one updated factor"
 THREADS = "passes split between threads"
 MANY_ROWS = "100,000 rows or more"
 COMPONENTS = "ridge on principal components"
 PROXIMAL = "proximal gradient steps"
-FAST_PATHS = (SKETCH, ANCHORS, BOTH_SCANS, INT16, APPROXIMATE, DEFLATION, GRAM_ROOT, GRAM_HESSIAN, THREADS, MANY_ROWS)
-FAST_PATHS += (COMPONENTS, PROXIMAL)
+FAST_PATHS = (
+    SKETCH,
+    ANCHORS,
+    BOTH_SCANS,
+    INT16,
+    APPROXIMATE,
+    DEFLATION,
+    GRAM_ROOT,
+    GRAM_HESSIAN,
+    GRAM_FOLDS,
+    FOLLOWED,
+    THREADS,
+    MANY_ROWS,
+    COMPONENTS,
+    PROXIMAL,
+)
 
 
 def _after(owner, name, note):
@@ -80,8 +97,10 @@ def fast_paths():
     with ExitStack() as stack:
         stack.enter_context(_after(screen.Screen, "_scan", scanned))
         stack.enter_context(_after(working_set, "build_workspace", built))
-        stack.enter_context(_after(compress, "root_of", lambda *_: reached.add(GRAM_ROOT)))
-        stack.enter_context(_after(compress, "from_gram", lambda *_: reached.add(GRAM_HESSIAN)))
+        stack.enter_context(_after(few_rows, "root_of", lambda *_: reached.add(GRAM_ROOT)))
+        stack.enter_context(_after(few_rows, "from_gram", lambda *_: reached.add(GRAM_HESSIAN)))
+        stack.enter_context(_after(SubsetGrams, "set_up", lambda *_: reached.add(GRAM_FOLDS)))
+        stack.enter_context(_after(SupportFollower, "fit", lambda fits, *_: len(fits[1]) and reached.add(FOLLOWED)))
         stack.enter_context(_after(ridge, "_on_columns", expanded))
         yield reached
     if any(scratch.any() for scratch in proximal_scratch):
