@@ -60,12 +60,18 @@ class GramMode:
         Entry (i, j) of the matrix is off by at most error norm_i norm_j, so the loss by error size^2 and gradient j by
         error norm_j size. Shrinking the dual point by a fraction `shrink` keeps it feasible. An error in the scales
         changes each gradient by that fraction, and the objective by that fraction of g . w, which is below y'y / 4.
+
+        Ridge's dual point is always feasible. Its share of the gap is a squared norm, so errors add to the gap's root.
         """
         gram = self.gram
         size = self._sizes(segment)
-        shrink = gram.error * self._worst_ratio * size / segment.lambdas + 2 * gram.scale_error
         penalty = segment.lambdas * segment.penalty
         loss_error = gram.error * size**2 + 2 * gram.scale_error * self.objective
+        if self.problem.penalty.is_ridge:
+            norm = np.linalg.norm(self._column_norms / np.sqrt(self.problem.limits.factor))
+            root = gram.error * norm * size / np.sqrt(2 * segment.lambdas) + 4 * gram.scale_error * np.sqrt(penalty)
+            return loss_error + root * (2 * np.sqrt(segment.gap) + root)
+        shrink = gram.error * self._worst_ratio * size / segment.lambdas + 2 * gram.scale_error
         loss = segment.loss + loss_error
         return loss_error + shrink * (2 * penalty + 2 * np.sqrt(segment.gap) * np.sqrt(loss) + shrink * loss)
 

@@ -57,8 +57,8 @@ def suits_gram(problem: Problem, least_rows: int = _LEAST_ROWS) -> bool:
 
 
 def can_be_proved(null: NullModel, lambdas: Vector) -> bool:
-    """It also needs every lambda, and every slope of the penalty at zero, to be positive."""
-    return bool(0 < lambdas[-1] < null.lambda_max < np.inf)
+    """It also needs every lambda to be positive and, but for ridge, every slope of the penalty at zero."""
+    return bool(0 < lambdas[-1] < null.lambda_max) and (null.lambda_max < np.inf or null.problem.penalty.is_ridge)
 
 
 def gram_pays(null: NullModel, lambdas: Vector, most_features: float, n_fits: float = 1, n_subsets: float = 0) -> bool:

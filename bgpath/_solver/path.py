@@ -192,6 +192,8 @@ def trace_unscreened(
     if start is not None:
         working.set(*start.point)
     top = lambda_max if start is None else min(start.lam, lambda_max)
+    if top == np.inf:  # as for ridge, whose path has no kinks to step through
+        top = lambdas[n_null]
     grid, requested = _with_hidden_steps(max(top, lambdas[n_null]), lambdas[n_null:], LEAST_STEP_RATIO)
     if requested is None:
         requested = np.ones(len(grid), bool)

@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 
 import bgpath as bg
-from bgpath._fitting import ridge
+from bgpath._fitting import gram, ridge
+from tests.campaign import coverage
 from tests.support.catalogue import MODELS, OPTIONS, STORAGES, example_options, regression
 from tests.support.oracles import Oracle, assert_same_path, certified_path
 
@@ -135,3 +136,28 @@ def test_cross_validation_uses_it_in_every_fold(proved, monkeypatch):
     assert len(proved) == 4
     expected = _on_all_columns(monkeypatch, bg.cross_validate, X, y, RIDGE, **options)
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-2)
+
+
+@pytest.mark.parametrize("options", ["plain", "no intercept", "unscaled", "weights", "bounds"])
+@pytest.mark.parametrize(("family", "d"), [("gaussian", 30), ("gaussian", 110), ("multigaussian", 30)])
+def test_tall_least_squares_uses_the_gram_mode(family, d, options):
+    X, y = regression(1200, d, family=family)
+    X[:, 4] = 0
+    with coverage.fast_paths() as reached:
+        certified_path(X, y, RIDGE, every=3, **example_options(options, 1200, d, family), **GRID)
+    assert reached & {coverage.GRAM_ROOT, coverage.GRAM_HESSIAN}
+
+
+@pytest.mark.parametrize(("tol", "hands_over"), [(1e-7, False), (1e-12, True)])
+def test_the_gram_mode_hands_over_what_it_cannot_prove(tol, hands_over, monkeypatch):
+    left_for_x, trace = [], gram.trace
+
+    def noted(null, lambdas, *rest):
+        left_for_x.extend(lambdas)
+        return trace(null, lambdas, *rest)
+
+    monkeypatch.setattr(gram, "trace", noted)
+    with coverage.fast_paths() as reached:
+        certified_path(*regression(1200, 30), RIDGE, tol=tol, **GRID)
+    assert coverage.GRAM_ROOT in reached
+    assert bool(left_for_x) == hands_over

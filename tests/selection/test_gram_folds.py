@@ -125,12 +125,12 @@ def test_scores_that_need_rows_still_share_the_fits(options):
 def test_several_penalties_and_a_longer_grid():
     X, y = regression(300, 10)
     y = X @ np.arange(10) + 1e-4 * y
-    penalties = [bg.L1(), bg.ElasticNet(0), bg.ElasticNet(0.5)]
+    penalties = [bg.L1(), bg.ElasticNet(0), bg.Composed.power(bg.L1(), 2), bg.ElasticNet(0.5)]
     with fitted_folds() as folds:
         cv = bg.cross_validate(X, y, penalties, folds=3, n_lambdas=12)
     expected = _on_x(bg.cross_validate, X, y, penalties, folds=3, n_lambdas=12)
     assert len(folds) > 9
-    assert {fold.on_gram for fold in folds} == {False, True}  # ridge has no such allowance for rounding
+    assert {fold.on_gram for fold in folds} == {False, True}  # h(f) has no such allowance for rounding
     np.testing.assert_allclose(cv.candidates[0].mean, expected.candidates[0].mean, rtol=1e-4)
 
 
@@ -203,3 +203,10 @@ def test_five_halvings_share_each_pass(family, monkeypatch):
     assert len(passes) == 3
     assert found.converged
     np.testing.assert_array_equal(found.frequencies.toarray(), expected.frequencies.toarray())
+
+
+def test_ridges_folds_are_proved_on_their_own_rows():
+    X, y = regression(300, 10)
+    _, folds = _compared(X, y, bg.ElasticNet(0), rtol=1e-3)
+    assert len(folds) == 3
+    _recheck(X, y, folds, bg.ElasticNet(0))
