@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bgpath._fitting import few_rows
+from bgpath._fitting import few_rows, ridge
 from bgpath._fitting.gram_subsets import SubsetGrams
 from bgpath._solver import working_set
 from bgpath._solver.screening import safe as screen
@@ -24,6 +24,8 @@ GRAM_FOLDS = "folds from shared Gram matrices"
 FOLLOWED = "refits from one updated factor"
 THREADS = "passes split between threads"
 MANY_ROWS = "100,000 rows or more"
+COMPONENTS = "ridge on principal components"
+PROXIMAL = "proximal gradient steps"
 FAST_PATHS = (
     SKETCH,
     ANCHORS,
@@ -37,6 +39,8 @@ FAST_PATHS = (
     FOLLOWED,
     THREADS,
     MANY_ROWS,
+    COMPONENTS,
+    PROXIMAL,
 )
 
 
@@ -58,6 +62,7 @@ def fast_paths():
     reached = set()
     int16_steps = []
     workers_sums = []
+    proximal_scratch = []
     lambdas_with_reference = []
     radial_steps = []
     anchored = []  # for each scan so far, whether it was at anchors alone
@@ -77,12 +82,17 @@ def fast_paths():
 
     def built(workspace, problem, **_):
         int16_steps.append(workspace.sub.quantized.step)  # zero until a column is rounded
+        proximal_scratch.append(workspace.sub.proximal.by_variable)  # zero until a step is taken
         lambdas_with_reference.append(workspace.sub.reference.n_lambdas)
         radial_steps.append(workspace.sub.radial.columns.step)
         workspace.sub.team.sums[:] = np.nan  # until a pass is split
         workers_sums.append(workspace.sub.team.sums)
         if problem.design.shape[0] >= 100_000:
             reached.add(MANY_ROWS)
+
+    def expanded(segment, *_):
+        if len(segment.lambdas):
+            reached.add(COMPONENTS)
 
     with ExitStack() as stack:
         stack.enter_context(_after(screen.Screen, "_scan", scanned))
@@ -91,7 +101,10 @@ def fast_paths():
         stack.enter_context(_after(few_rows, "from_gram", lambda *_: reached.add(GRAM_HESSIAN)))
         stack.enter_context(_after(SubsetGrams, "set_up", lambda *_: reached.add(GRAM_FOLDS)))
         stack.enter_context(_after(SupportFollower, "fit", lambda fits, *_: len(fits[1]) and reached.add(FOLLOWED)))
+        stack.enter_context(_after(ridge, "_on_columns", expanded))
         yield reached
+    if any(scratch.any() for scratch in proximal_scratch):
+        reached.add(PROXIMAL)
     if any(steps.any() for steps in int16_steps):
         reached.add(INT16)
     if any((count > 1).any() for count in lambdas_with_reference):

@@ -31,6 +31,8 @@ def test_medium_problems_are_proved_on_every_fast_path():
         (plain._replace(family="binomial", n=2500, d=120, n_threads=2), {*low_precision, coverage.THREADS}),
         (plain, {coverage.GRAM_ROOT}),
         (plain._replace(d=110), {coverage.GRAM_HESSIAN}),
+        (plain._replace(penalty="ridge", n=60, d=800), {coverage.COMPONENTS}),
+        (plain._replace(penalty="SortedL1", n=120, d=100, store="sparse"), {coverage.PROXIMAL}),
         (plain._replace(family="cox", n=100_000, d=6, n_lambdas=3), {coverage.MANY_ROWS, *low_precision}),
         (plain._replace(penalty="SparseGroup", n=120, d=800), {coverage.DEFLATION}),
         (plain._replace(n=30, d=8, store="sparse"), set()),

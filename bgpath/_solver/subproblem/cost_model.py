@@ -59,6 +59,8 @@ def worth_factoring(
     if point.control.ill_conditioned:
         lasts = sub.loss.quadratic and sub.penalty.piecewise_linear
         return lasts or size <= MAX_RENEWED_FACTOR or is_stalling or (has_factor and turn > 0)
+    if point.control.orthogonal_columns:
+        return False
     if sub.penalty.unsteady_hessian:
         return size <= MAX_UNSTEADY_FACTOR
     is_large = size > LARGE_TIED_SIZE and sub.columns.height > LARGE_TIED_HEIGHT

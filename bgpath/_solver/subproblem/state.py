@@ -25,6 +25,7 @@ class Control:
     evaluate_only: bool = False  # measure the gap at the current point, without moving
     trust_projection: bool = False  # accept a projection of any length, though the gap then proves nothing
     watch_pivots: bool = False  # return if the unpenalised columns prove nearly dependent
+    orthogonal_columns: bool = False  # the Hessian's diagonal preconditions about as well as a factor would
     round_limit: float = math.inf  # return once `n_rounds` is past this
     interrupted: bool = False  # return at once; any thread may set this
 
@@ -45,6 +46,11 @@ class Control:
     has_small_pivots: bool = False  # they have been slow even with a factor, as they are among near copies
     eta_is_approximate: bool = False  # and so are the loss and the residual
     ill_conditioned: bool = False  # conjugate gradients have proved too slow without a factor
+    # The same for `proximal_gradient`. Each is 0 until it is known.
+    began_with_descent: bool = False  # whether the last lambda did
+    proximal_step: float = 0.0  # the length of its last step
+    proximal_error: float = 0.0  # the norm of the KKT errors that it last left
+    gap_per_error: float = 0.0
 
     # Counters.
     n_rounds: int = 0
@@ -63,6 +69,15 @@ class Magnitudes(NamedTuple):
     mean_of_y: float  # as much of it as a recheck may leave in
     n_rows: int  # that have weight
     tol: float  # the user's, as a fraction of the null objective
+
+
+@by_reference
+class ProximalSpace(NamedTuple):
+    """What `proximal_gradient` works with."""
+
+    descend: int  # the address of its kernel; 0 if it does not suit the problem
+    quantized: QuantizedColumns  # a low-precision copy of the variables' own columns
+    by_variable: Matrix
 
 
 class SolverKernels(NamedTuple):
@@ -151,6 +166,7 @@ class Subproblem(NamedTuple):
     reference: Reference
     radial: RadialSpace
     team: ThreadTeam
+    proximal: ProximalSpace
     kernels: SolverKernels
 
 

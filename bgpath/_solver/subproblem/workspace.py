@@ -20,6 +20,7 @@ from bgpath._solver.subproblem.cost_model import MAX_FACTOR, MAX_UNSTEADY_FACTOR
 from bgpath._solver.subproblem.deflation import NO_RADIAL_SPACE, radial_space
 from bgpath._solver.subproblem.factoring import entries_by_products, rotated_entries
 from bgpath._solver.subproblem.grouped.binding import UNGROUPED, bind_to_norms
+from bgpath._solver.subproblem.proximal_gradient import FEWEST_MOVABLE, NO_PROXIMAL_SPACE, proximal_space
 from bgpath._solver.subproblem.rounding import add_allowance, gap_with_allowance
 from bgpath._solver.subproblem.solve import solve_one, take_rounds
 from bgpath._solver.subproblem.state import SCRATCH_ROWS, UNIT_VECTOR, Magnitudes, SolverKernels, Step, Subproblem
@@ -150,6 +151,12 @@ def build_workspace(
     radial = NO_RADIAL_SPACE
     if is_dense and len(penalty.radial_blocks) > MAX_UNSTEADY_FACTOR:
         radial = radial_space(penalty.radial_blocks, n_free, lasting.curvature, team.size)
+    proximal = NO_PROXIMAL_SPACE
+    if penalty.hooks.proximal_map and problem.n_outputs == 1 and not problem.bounded and size > FEWEST_MOVABLE:
+        own = quantized.UNUSED
+        if is_dense:
+            own = lasting.quantized_store.columns_of(columns, features, outputs, 1, n_free, problem.threads)
+        proximal = proximal_space(columns, own)
     kernels = SolverKernels(
         take_rounds=address(solve_one, take_rounds),
         add_allowance=address(gap_with_allowance, add_allowance),
@@ -190,6 +197,7 @@ def build_workspace(
         else NO_REFERENCE,
         radial=radial,
         team=team,
+        proximal=proximal,
         kernels=kernels,
     )
     step = _step(size, lasting, is_grouped)
