@@ -58,6 +58,20 @@ def test_screening_ends_once_few_columns_are_left_out(monkeypatch):
         assert_same_path(path, bg.fit_path(X, y, **options), 1e-4)
 
 
+def test_a_tall_sparse_table_is_held_whole_as_its_residuals_are_larger():
+    rng = np.random.default_rng(0)
+    n = 30_000
+    levels = rng.integers(30, size=(n, 10)) + 30 * np.arange(10)
+    X = sp.csc_array((np.ones(levels.size), (np.repeat(np.arange(n), 10), levels.ravel())))
+    y = rng.poisson(np.exp(X[:, :20] @ rng.normal(size=20) / 2))
+    options = {"family": "poisson", "n_lambdas": 10, "lambda_min_ratio": 0.3, "tol": 1e-11}
+    held = bg.fit_path(X, y, **options)
+    with always_screening():
+        screened = bg.fit_path(X, y, **options)
+    assert held.work.scans == 1 < screened.work.scans  # the one finds lambda_max
+    assert_same_path(held, screened, 1e-4)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_one_lambda_on_few_columns_needs_no_hidden_steps(family):
     X, y = regression(400, 8, family=family)

@@ -12,7 +12,6 @@ import math
 
 import numpy as np
 
-from bgpath._solver.linalg.parallel_ops import SPARSE_VALUE_COST
 from bgpath._solver.problem import Problem
 from bgpath._solver.working_set import WorkingSet
 from bgpath.runtime.simd import padded
@@ -20,17 +19,19 @@ from bgpath.runtime.simd import padded
 # Holding a variable that never enters.
 _PER_VARIABLE = 3.0  # to update its bound
 _PER_VALUE = 0.15  # of its column, each time that its gradient is computed
+_SPARSE_FACTOR = 3  # on that, for a sparse column
 _ROWS_THAT_DEFEAT_BOUNDS = 2500  # a bound drifts as the root of the rows; with so many, it fails at every lambda
 _COUPLED_FACTOR = 10  # under a penalty that is not separable, most variables are looked at in every round
 
 # Screening.
 _PER_LAMBDA = 13_000.0  # a share of the fixed cost of a batch: to forecast, gather, build a workspace and check
-_PER_RESIDUAL_VALUE = 4.0
+_PER_RESIDUAL_VALUE = 8.0  # to record it, and to compare it with the others of its batch
 
 # The columns that are held for this reason may always take the first of these many bytes. Up to the second, they may
-# take as many as those that are needed anyway. So a large X is still never copied.
+# take as many as those that are needed anyway, or as the residuals that a check would. So a large X is never copied.
 ALWAYS_AFFORDABLE = 2 << 20
 _MOST_BYTES = 32 << 20
+_RESIDUALS_IN_A_CHECK = 40
 
 
 def worth_holding_all(working: WorkingSet) -> bool:
@@ -45,9 +46,11 @@ def worth_holding_all(working: WorkingSet) -> bool:
 
     held = working.n_stored_values
     outside = max(_n_values(problem) - held, 0)
-    if 8 * outside > max(ALWAYS_AFFORDABLE, min(8 * held, _MOST_BYTES)):
+    is_under_way = len(working) > working.n_free  # before that, the path may yet go by a route that needs no columns
+    residuals = _RESIDUALS_IN_A_CHECK * problem.response.offset.size if is_under_way else 0
+    if 8 * outside > max(ALWAYS_AFFORDABLE, min(8 * max(held, residuals), _MOST_BYTES)):
         return False
-    work = outside * problem.n_outputs * (SPARSE_VALUE_COST if design.has_row_numbers else 1)
+    work = outside * problem.n_outputs * (_SPARSE_FACTOR if design.has_row_numbers else 1)
     times_computed = min(math.sqrt(n / _ROWS_THAT_DEFEAT_BOUNDS), 1.0)
     holding = _PER_VARIABLE * n_outside + _PER_VALUE * times_computed * work
     return holding * (1 if problem.penalty.is_separable else _COUPLED_FACTOR) <= screening
