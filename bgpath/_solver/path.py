@@ -25,6 +25,7 @@ from bgpath._solver.problem import SparseCoef
 from bgpath._solver.screening.kkt_check import Verdict, check_kkt
 from bgpath._solver.screening.strong_rule import LONGEST_BATCH, BatchPlanner, longest_batch
 from bgpath._solver.subproblem.state import SolutionBatch
+from bgpath._solver.working_set import WorkingSet
 
 # Warm starts and the strong rule both fail over a wide step in lambda, so hidden lambdas fill one.
 LEAST_STEP_RATIO = 0.7
@@ -32,6 +33,7 @@ LEAST_STEP_RATIO = 0.7
 _ROWS_PER_VARIABLE = 10
 _LEAST_RATIO_WITH_FEW_VARIABLES = 0.01
 HIDDEN_TOL = 1e-4  # of the baseline loss: they are only warm starts
+_UNSCREENED_VALUES = 1 << 15  # coefficients in a batch that needs no check: they take a few milliseconds
 _SHORT_REMAINDER = 3  # lambdas of a failed batch: so few begin the next one, and are not checked by themselves
 
 
@@ -168,6 +170,42 @@ def trace(
         verdict = state.check(batch)
         yield state.accept(batch, verdict)
         state.add_violators(batch, verdict)
+
+
+def trace_unscreened(
+    working: WorkingSet,
+    null_loss: float,
+    lambda_max: float,
+    lambdas: Vector,
+    tol: float,
+    loss_target: float,
+    start: Start | None,
+) -> Iterator[PathSegment]:
+    """`trace` for a working set that holds every variable, all of them penalised. Only step 2 is left."""
+    n_null = int(np.count_nonzero(lambdas >= lambda_max))
+    if n_null:
+        zeros = np.zeros(n_null)
+        empty = np.empty((n_null, 0))
+        yield PathSegment(working.variables[:0], lambdas[:n_null], empty, zeros + null_loss, zeros, zeros, empty)
+    if n_null == len(lambdas):
+        return
+    if start is not None:
+        working.set(*start.point)
+    top = lambda_max if start is None else min(start.lam, lambda_max)
+    grid, requested = _with_hidden_steps(max(top, lambdas[n_null]), lambdas[n_null:], LEAST_STEP_RATIO)
+    if requested is None:
+        requested = np.ones(len(grid), bool)
+    working.record_only_what_paths_need()
+    tolerances = np.where(requested, tol, max(tol, HIDDEN_TOL * null_loss))
+    length = max(LONGEST_BATCH, _UNSCREENED_VALUES // len(working))
+    first = 0
+    while first < len(grid):
+        with CountingSteps(working):
+            batch = working.solve(grid[first : first + length], tolerances[first : first + length], loss_target)
+        solved = requested[first : first + len(batch.lambdas)]
+        rows = slice(None) if solved.all() else solved.nonzero()[0]
+        yield PathSegment.of(working.variables, batch.lambdas[rows], batch, rows)
+        first += len(solved)
 
 
 def _with_hidden_steps(top: float, lambdas: Vector, least_ratio: float) -> tuple[Vector, Flags | None]:

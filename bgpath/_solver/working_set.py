@@ -152,6 +152,16 @@ class WorkingSet:
         self.basis.enter(self.coef)
         self._control.last_lambda = 0
 
+    def forget_loss(self) -> None:
+        """Start again from zero, as the loss's data have changed. It must have no unpenalised variables."""
+        self._table[:] = 0
+        self._table[BOUND] = np.inf
+        self._table[DIAGONAL] = -1
+        if self.ill_conditioned:  # it may have been built for that
+            self._workspace = None
+        self._runner.forget_loss()
+        self._control = self._runner.control
+
     def choose_basis(self) -> None:
         """Call before the first solve, if the unpenalised columns are to be fitted and not merely evaluated."""
         if self.basis.has_bounds:  # a column at its bound is left out of the Cholesky factor, so has no pivot to watch
@@ -241,6 +251,11 @@ class WorkingSet:
     def pause_beyond(self, size: float) -> None:
         """End each batch at the first solution with more than this many penalised coefficients, or grouped features."""
         self._control.max_support = size * (self.problem.n_outputs if self.problem.grouped else 1)
+
+    @property
+    def max_support(self) -> float:
+        """The size that `pause_beyond` was given."""
+        return self._control.max_support / (self.problem.n_outputs if self.problem.grouped else 1)
 
     def set_null_objective(self, objective: float) -> None:
         """No warm start may be worse than this."""

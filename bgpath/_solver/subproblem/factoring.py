@@ -9,7 +9,7 @@ from bgpath._solver.linalg.parallel_ops import cross
 from bgpath._solver.subproblem.hessian import add_image, finish_product, prepare_products
 from bgpath._solver.subproblem.state import HESSIAN_ROW, TIE_HASH, UNIT_VECTOR, NewtonSystem, Point, Step, Subproblem
 from bgpath.designs.columns import Columns, add, add_weighted, weighted_square
-from bgpath.interfaces.loss import apply_hessian
+from bgpath.interfaces.loss import LossKernels, apply_hessian
 from bgpath.interfaces.penalty_kernels import ActiveManifold, coupling_entries
 from bgpath.runtime.jit import each, inlined, kernel, routine, virtual
 from bgpath.runtime.simd import fill
@@ -20,18 +20,25 @@ SAME_HASH = 1e-10  # relative: a hash is a sum, whose order may have changed
 
 
 @inlined
-def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, count: int, is_quantized: bool) -> None:
-    """Put `count` entrants' rows of X'HX where `append` takes them from, with H as it was when the factor began."""
-    size = factor.size[0]
-    members = factor.variable_at[: size + count]
+def hessian_times_entrants(loss: LossKernels, columns: Columns, factor: Factor, count: int) -> None:
+    """Fill `hessian_columns` for the `count` variables after the factor's own, with H as it was when that began."""
     images = factor.hessian_columns[:count]
     for k in range(count):
+        j = factor.variable_at[factor.size[0] + k]
         fill(images[k], 0.0)
-        if sub.loss.diagonal:
-            add_weighted(columns, members[size + k], 1.0, factor.curvature[0], images[k])
+        if loss.diagonal:
+            add_weighted(columns, j, 1.0, factor.curvature[0], images[k])
         else:
-            add(columns, members[size + k], 1.0, images[k])
-            apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
+            add(columns, j, 1.0, images[k])
+            apply_hessian(loss.hessian, loss, factor.curvature, images[k])
+
+
+@inlined
+def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, count: int, is_quantized: bool) -> None:
+    """Put `count` entrants' rows of X'HX where `append` takes them from."""
+    hessian_times_entrants(sub.loss, columns, factor, count)
+    members = factor.variable_at[: factor.size[0] + count]
+    images = factor.hessian_columns[:count]
     if is_quantized:
         quantized.cross(sub.quantized.cross, sub.team, sub.quantized, columns, members, images, factor.right_sides)
     else:
