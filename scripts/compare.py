@@ -1,12 +1,18 @@
-"""Race bgpath, at its defaults, against the fastest peer on each workload.
+"""Race bgpath, at its defaults, against the fastest peer on each workload: lasso and SLOPE paths, and everyday jobs.
 
 Every solver gets the same arrays and 100 lambdas, in its own process, after a warm-up. A peer runs at the loosest
 tolerance that leaves it within 1e-4 of the optimum. bgpath must show a gap of 1e-7, which is recomputed from its
 coefficients. Both are shares of the null objective.
 
-Results gather in OUT.json, OUT.md and OUT.svg. For a workload already in OUT.json, only the peer that won is timed
-again. An .npz workload holds X, or the arrays of a CSC matrix, and y; for Cox, y is the columns time and event, or
-the times beside an array `status`. It needs the `bench` extra, a POSIX system and an otherwise idle machine.
+A peer's cross-validation is its eleven fits alone, with no scoring, shared between two processes. bgpath's is the whole
+of cross_validate: its folds must converge, and the gap is recomputed for its path on all the rows. Ridge races its
+closed form too.
+
+Results go to OUT.json, OUT.md and OUT.svg. Named workloads are merged into the results there; a run of them all
+replaces those. Where the fastest peer is known, from OUT.json or else from race/fastest.json, only it is timed.
+
+An .npz workload holds X, or the arrays of a CSC matrix, and y; for Cox, y is the columns time and event, or the times
+beside an array `status`. The race needs the `bench` extra, a POSIX system and an otherwise idle machine.
 """
 
 import argparse
@@ -22,10 +28,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from race import peers, report, scoring, solvers
 
-from benchmarks.workloads import WORKLOADS, build_problem
+from benchmarks.problem import build_problem
+from benchmarks.workloads import WORKLOADS
 from bgpath._common.files import atomic, read_npz
 
-PEER_EXCESS, OWN_GAP = 1e-4, 1e-7
+PEER_EXCESS = 1e-4
 
 
 def _arguments():
@@ -37,7 +44,8 @@ def _arguments():
     add("--install", action="store_true", help="first install the peers; glmnet needs micromamba or conda")
     add("--peers", nargs="+", choices=peers.LADDERS, default=list(peers.LADDERS), metavar="PEER", help="only these")
     add("--calibrate", action="store_true", help="try every peer and tolerance afresh")
-    add("--limit", type=float, default=300, help="seconds for one path (default: %(default)s)")
+    add("--limit", type=float, default=300, help="seconds for one run (default: %(default)s)")
+    add("--seconds", type=float, default=2, help="repeat each solver for this long, 1 to 15 times (default: 2)")
     add("--seed", type=int, default=0, help="another draw of the simulated data")
     add("--size", type=float, default=1, help="shrink the simulated data by this factor, for a quick trial")
     add("--family", default="gaussian", help="for .npz files (default: %(default)s)")
@@ -55,7 +63,10 @@ def _problem(name, options):
     held = read_npz(name)
     X = held["X"] if "X" in held else sp.csc_matrix((held["data"], held["indices"], held["indptr"]), held["shape"])
     y = np.column_stack((held["y"], held["status"])) if options.family == "cox" and "status" in held else held["y"]
-    return Path(name).stem + "-slope" * options.slope, build_problem(X, y, options.family, options.ratio, options.slope)
+    label = Path(name).stem + "-slope" * options.slope
+    if label in WORKLOADS:  # it must not pass for a result of the races
+        label += ".npz"
+    return label, build_problem(X, y, options.family, options.ratio, options.slope)
 
 
 def _accurate_run(name, problem, folder, best, first_tol, to_beat, options):
@@ -63,7 +74,7 @@ def _accurate_run(name, problem, folder, best, first_tol, to_beat, options):
     for tol in (tol for tol in peers.LADDERS[name] if tol <= first_tol):
         try:
             limit = min(options.limit, 2 * to_beat + 1)
-            seconds, *solution = peers.run(name, options.home, problem, folder, tol, limit)
+            seconds, *solution = peers.run(name, options.home, problem, folder, tol, limit, options.seconds)
         except peers.NoAnswerError as error:
             print(f"  {name} at {tol:g}: {error}", file=sys.stderr)
             return None
@@ -76,18 +87,30 @@ def _accurate_run(name, problem, folder, best, first_tol, to_beat, options):
     return None
 
 
-def race(problem, earlier, options):
-    entrants = {name: np.inf for name in peers.able(problem) if name in options.peers}
-    known = earlier and earlier["shape"] == list(problem.X.shape) and not options.calibrate
-    if known and (winner := report.fastest(earlier)) in entrants:
-        entrants = {winner: earlier["peers"][winner]["tol"]}
+def _entrants(name, problem, earlier, options):
+    """The peers to time, each with the loosest tolerance to try."""
+    everyone = {peer: np.inf for peer in peers.able(problem) if peer in options.peers}
+    if options.calibrate:
+        return everyone
+    if earlier and earlier["shape"] == list(problem.X.shape):
+        winner = report.fastest(earlier)
+        tol = earlier["peers"][winner]["tol"]
+    elif name in peers.FASTEST and options.size == 1:
+        winner, tol = peers.FASTEST[name]["peer"], peers.FASTEST[name]["tol"]
+    else:
+        return everyone
+    return {winner: tol} if winner in everyone else everyone
+
+
+def race(problem, entrants, options):
     if absent := [name for name in entrants if not peers.interpreter(name, options.home).exists()]:
         sys.exit(f"{', '.join(absent)} not found in {options.home}: use --install, --home or --peers")
     with tempfile.TemporaryDirectory() as scratch:
         folder, found = Path(scratch), {}
         solvers.save(problem, folder)
-        seconds, *solution = peers.run("bgpath", options.home, problem, folder, 0, options.limit)
+        seconds, *solution = peers.run("bgpath", options.home, problem, folder, 0, options.limit, options.seconds)
         best, gap = scoring.objectives(problem, *solution), scoring.gaps(problem, *solution).max()
+        print(f"  bgpath: {seconds:.3g} s, gap {gap:.0e}", file=sys.stderr)
         for name, tol in entrants.items():
             to_beat = min((entry["seconds"] for entry in found.values()), default=np.inf)
             if entry := _accurate_run(name, problem, folder, best, tol, to_beat, options):
@@ -110,16 +133,17 @@ def main():
     if options.install:
         peers.install(options.home)
     record = options.out.with_suffix(".json")
-    results = json.loads(record.read_text()) if record.exists() else {}
+    earlier = json.loads(record.read_text()) if record.exists() else {}
+    results = dict(earlier) if options.names else {}
     for name in options.names or WORKLOADS:
         name, problem = _problem(name, options)
         print(name, file=sys.stderr)
         try:
-            results[name] = race(problem, results.get(name), options)
+            results[name] = race(problem, _entrants(name, problem, earlier.get(name), options), options)
         except peers.NoAnswerError as error:
             faults.append(f"{name}: {error}")
             continue
-        if not results[name]["gap"] <= 1.01 * OWN_GAP:
+        if not report.proved(results[name]):
             faults.append(f"{name}: bgpath's gap is not proved")
         _write(results, options.out)
     if results:

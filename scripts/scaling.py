@@ -1,6 +1,7 @@
-"""How a path's cost grows with the columns, and how it compares with merely reading X. It prints Markdown tables.
+"""How a path's cost grows with the columns and the rows, and how it compares with reading X, as Markdown tables.
 
 growth: time and extra peak memory at 1 and 10 times the columns, each in a fresh process. It needs a POSIX system.
+rows: the same at 1 and 10 times the rows, on tall data. It fails if either grows more than 12 times.
 reads: each wide workload's time in plain reads of X on as many cores, and the gain from a second core.
 """
 
@@ -10,7 +11,7 @@ import resource
 import sys
 import timeit
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import bgpath as bg
 from benchmarks.paths import extra_memory, laid_out
-from benchmarks.workloads import WORKLOADS, response, text_design
+from benchmarks.problem import build_problem
+from benchmarks.workloads import PATHS, WORKLOADS, gaussian_design, one_hot_design, response, text_design
 from bgpath.runtime.threads import in_chunks
 
 
@@ -33,8 +35,12 @@ def _header(*titles):
     _row(*["---"] * len(titles))
 
 
-def _seconds(task, repeat):
-    return min(timeit.repeat(task, number=1, repeat=repeat))
+def _seconds(task, repeat, budget=np.inf):
+    """The fastest of `repeat` runs, or of fewer once they have taken `budget` seconds."""
+    times = []
+    while len(times) < repeat and sum(times) < budget:
+        times.append(timeit.timeit(task, number=1))
+    return min(times)
 
 
 def _bytes(X):
@@ -79,6 +85,63 @@ def growth(options):
                 _row(*facts, f"{seconds:.2f}", slower, f"{extra / 1e6:,.0f}", larger)
 
 
+MOST_GROWTH = 12  # for ten times the rows
+
+
+@cache
+def _tall_dense(size):
+    """A tenth of it is 40 MB, which is more than most caches hold."""
+    return gaussian_design(np.random.default_rng(0), round(500_000 * size), 100, ar=0.5)
+
+
+def _tall_one_hot(size):
+    """A tenth of it is only 14 MB: a larger one would take longer than all the dense cases together."""
+    return one_hot_design(np.random.default_rng(0), round(1_000_000 * size), 600)
+
+
+# The larger X, the family, and any options of the problem
+TALL = {
+    "gaussian": (_tall_dense, "gaussian", {}),
+    "binomial": (_tall_dense, "binomial", {}),
+    "cox": (_tall_dense, "cox", {}),
+    "multinomial": (_tall_dense, "multinomial", {}),
+    "one-hot-poisson": (_tall_one_hot, "poisson", {}),
+    "group": (_tall_dense, "gaussian", {"group_size": 5}),
+    "cv": (_tall_dense, "gaussian", {"folds": 10}),
+}
+
+
+def tall_pair(name, size):
+    """A problem on the first tenth of the rows, and then on them all. Each has 12 lambdas, to keep the runs short."""
+    design, family, options = TALL[name]
+    X = design(size)
+    y = response(np.random.default_rng(1), X, 20, family, outputs=3)
+    for n in (len(y) // 10, len(y)):
+        problem = build_problem(X[:n], y[:n], family, **options)
+        problem.lambdas = problem.lambdas[::9]
+        yield problem
+
+
+def rows(options):
+    _header("Case", "X", "MB", "Features", "Worst gap", "Seconds", "Growth", "Extra MB", "Growth")
+    too_steep = []
+    for name in options.names or TALL:
+        base = None
+        for problem in tall_pair(name, options.size):
+            fit = partial(problem.fit, progress=False)
+            path = fit()  # compiles, which would count as memory too
+            seconds, extra = _seconds(fit, options.repeat, budget=0.5), extra_memory(fit)
+            base = base or (seconds, extra)
+            slower, larger = seconds / base[0], extra / base[1]
+            facts = name, "{:,} x {:,}".format(*problem.X.shape), f"{sum(map(len, _bytes(problem.X))) / 1e6:,.0f}"
+            facts += f"{path.n_nonzero[-1]:,}", f"{path.gap.max():.0e}"
+            _row(*facts, f"{seconds:.3f}", f"{slower:.1f}", f"{extra / 1e6:,.1f}", f"{larger:.1f}")
+        if max(slower, larger) > MOST_GROWTH:
+            too_steep.append(name)
+    if too_steep:
+        sys.exit(f"Ten times the rows cost more than {MOST_GROWTH} times as much for: {', '.join(too_steep)}")
+
+
 def _read(parts, threads):
     """The greatest byte: NumPy finds it with vector instructions, faster than memory can supply them."""
     for part in parts:
@@ -87,7 +150,7 @@ def _read(parts, threads):
 
 def reads(options):
     _header("Workload", "X", "One read, ms", "GB/s", "Path, ms", "Reads", "On one core, ms", "Gain from the second")
-    for name in options.names or [name for name in WORKLOADS if not name.startswith("tall")]:
+    for name in options.names or [name for name in PATHS if name != "tall"]:
         problem = WORKLOADS[name](size=options.size)
         parts = _bytes(problem.X)
         problem.fit(n_threads=2, progress=False)  # compiles
@@ -99,13 +162,16 @@ def reads(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=("growth", "reads"))
-    parser.add_argument("names", nargs="*", help="only these: dense or text for growth, and workloads for reads")
+    parts = {"growth": (growth, KINDS), "rows": (rows, TALL), "reads": (reads, WORKLOADS)}
+    parser.add_argument("part", choices=parts)
+    parser.add_argument(
+        "names", nargs="*", help="only these: dense or text for growth, cases for rows, workloads for reads"
+    )
     parser.add_argument("--size", type=float, default=1.0, help="shrinks the problems, for a quick try")
     parser.add_argument("--repeat", type=int, default=3, help="runs, of which the fastest counts")
     parser.add_argument("--memory", type=float, default=16, help="for growth: GB of address space for each process")
     options = parser.parse_args()
-    measure, known = (growth, KINDS) if options.part == "growth" else (reads, WORKLOADS)
+    measure, known = parts[options.part]
     if not set(options.names) <= set(known):
         parser.error(f"choose among {', '.join(known)}")
     measure(options)

@@ -1,4 +1,5 @@
-# Time glmnet on a problem that solvers.py saved, and answer as it does: Rscript glmnet.R FOLDER glmnet TOL
+# Time glmnet on a problem that solvers.py saved, and answer as it does.
+#   Rscript glmnet.R FOLDER glmnet TOL LIMIT SECONDS
 suppressMessages(library(glmnet))
 arguments <- commandArgs(TRUE)
 setwd(arguments[1])
@@ -12,20 +13,36 @@ X <- if (meta$sparse) {
 } else {
   matrix(doubles("X"), n, d)
 }
-y <- doubles("y")
-if (meta$family == "cox") y <- survival::Surv(y[1:n], y[n + 1:n])
+y <- matrix(doubles("y"), n)
+if (meta$family == "cox") colnames(y) <- c("time", "status")
 lambdas <- doubles("lambdas")
-solve <- function(lambdas) {
-  glmnet(X, y, family = meta$family, lambda = lambdas, standardize = FALSE,
-         type.gaussian = if (n > d) "covariance" else "naive",
+fit_path <- function(X, y, lambdas) {
+  glmnet(X, drop(y), family = sub("multigaussian", "mgaussian", meta$family), alpha = meta$l1_ratio,
+         lambda = lambdas, standardize = FALSE, type.gaussian = if (n > d && !meta$sparse) "covariance" else "naive",
+         type.multinomial = if (meta$grouped) "grouped" else "ungrouped", cox.ties = "breslow",
          control = list(thresh = as.numeric(arguments[3]), maxit = 1e7))
 }
-invisible(solve(lambdas[1:3]))
+fit_alternate_folds <- function(first) {
+  for (fold in seq(first, meta$folds - 1, 2)) {
+    rows <- (seq_len(n) - 1) %% meta$folds != fold
+    fit_path(X[rows, ], y[rows, , drop = FALSE], lambdas)
+  }
+  TRUE
+}
+# Its fits alone, with no scoring, shared between two processes.
+cross_validate <- function() {
+  other <- parallel::mcparallel(fit_alternate_folds(0))
+  fit_alternate_folds(1)
+  fit <- fit_path(X, y, lambdas)
+  if (!isTRUE(parallel::mccollect(other)[[1]])) stop("a fold failed")
+  fit
+}
+invisible(fit_path(X, y, lambdas[1:3]))
 times <- c()
-while (length(times) < 15 && sum(times) < 2) {
+while (length(times) == 0 || (length(times) < 15 && sum(times) < as.numeric(arguments[5]))) {
   invisible(gc())
   start <- Sys.time()
-  fit <- solve(lambdas)
+  fit <- if (meta$folds > 0) cross_validate() else fit_path(X, y, lambdas)
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
 }
 entries <- summary(if (is.list(fit$beta)) do.call(rbind, fit$beta) else fit$beta)

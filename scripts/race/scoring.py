@@ -1,12 +1,12 @@
 """Objectives and duality gaps in plain NumPy, from any solver's coefficients.
 
-Linear predictors have a column for each class, or one column. Results are shares of the null objective.
+Linear predictors have a column for each output. Results are shares of the null objective.
 """
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax, xlogy
 
-from benchmarks.workloads import cox
+from benchmarks.problem import cox
 
 _MEANS = {"gaussian": lambda eta: eta, "binomial": expit, "poisson": np.exp, "multinomial": lambda e: softmax(e, 1)}
 
@@ -25,20 +25,26 @@ _CONJUGATES = {
 }
 
 
-def _divergence(family, mean, eta):
+def _likelihood(problem):
+    """The key to the tables above."""
+    return "gaussian" if problem.family == "multigaussian" else problem.family
+
+
+def _divergence(problem, mean, eta):
+    family = _likelihood(problem)
     return (_CUMULANTS[family](eta).sum() - (mean * eta).sum() + _CONJUGATES[family](mean).sum()) / len(eta)
 
 
 def _loss(problem, eta):
     if problem.family == "cox":
         return cox(problem.y, eta[:, 0])[0] / len(eta)
-    return _divergence(problem.family, problem.targets(), eta)
+    return _divergence(problem, problem.targets(), eta)
 
 
 def _null_objective(problem):
     if problem.family == "cox":
         return _loss(problem, np.zeros((len(problem.y), 1)))
-    targets, conjugate = problem.targets(), _CONJUGATES[problem.family]
+    targets, conjugate = problem.targets(), _CONJUGATES[_likelihood(problem)]
     return conjugate(targets).sum() / len(targets) - conjugate(targets.mean(axis=0)).sum()
 
 
@@ -46,38 +52,56 @@ def _balanced_residual(problem, eta):
     """The residual after a Newton step on the intercept, whose gradient a dual point must have at zero."""
     if problem.family == "cox":
         return (problem.y[:, 1] - cox(problem.y, eta[:, 0])[1])[:, None]
-    mean = _MEANS[problem.family](eta)
+    mean = _MEANS[_likelihood(problem)](eta)
     residual = problem.targets() - mean
     if problem.family == "multinomial":
         step = np.linalg.lstsq(np.diag(mean.sum(axis=0)) - mean.T @ mean, residual.sum(axis=0), rcond=1e-12)[0]
         return residual - mean * (step - (mean @ step)[:, None])
-    variance = {"gaussian": np.ones_like(mean), "binomial": mean * (1 - mean), "poisson": mean}[problem.family]
-    return residual - variance * (residual.sum() / variance.sum())
+    variance = {"gaussian": np.ones_like(mean), "binomial": mean * (1 - mean), "poisson": mean}[_likelihood(problem)]
+    return residual - variance * (residual.sum(axis=0) / variance.sum(axis=0))
 
 
-def _points(problem, coef, intercepts):
-    """Each lambda, its coefficients as a column for each class, and its linear predictor."""
-    for k, lam in enumerate(problem.lambdas):
-        w = coef[[k]].toarray().reshape(-1, problem.X.shape[1]).T
-        used = np.flatnonzero(w.any(axis=1))
-        yield lam, w, problem.X[:, used] @ w[used] + intercepts[k]
+def _predictors(problem, coef, intercepts):
+    """By lambda, row and output."""
+    d, outputs = problem.X.shape[1], intercepts.shape[1]
+    used = np.unique(coef.indices % d)
+    columns = problem.X[:, used]
+    by_output = [coef[:, k * d + used].toarray() @ columns.T for k in range(outputs)]
+    return np.stack(by_output, axis=2) + intercepts[:, None, :]
+
+
+def _coefficients(problem, coef):
+    """For each lambda, with a column for each output."""
+    return (coef[[k]].toarray().reshape(-1, problem.X.shape[1]).T for k in range(coef.shape[0]))
 
 
 def objectives(problem, coef, intercepts):
-    values = [_loss(problem, eta) + lam * problem.norm(w) for lam, w, eta in _points(problem, coef, intercepts)]
+    """`coef` is a CSR matrix with a row for each lambda and the outputs side by side."""
+    points = zip(problem.lambdas, _coefficients(problem, coef), _predictors(problem, coef, intercepts), strict=True)
+    values = [_loss(problem, eta) + lam * problem.penalty(w) for lam, w, eta in points]
     return np.array(values) / _null_objective(problem)
 
 
-def gaps(problem, coef, intercepts):
-    """Upper bounds on the objectives' excess, from each residual scaled until it is dual feasible."""
-    found = []
-    for lam, w, eta in _points(problem, coef, intercepts):
-        residual = _balanced_residual(problem, eta)
-        gradient = problem.X.T @ residual / len(eta)
-        scale = lam / max(lam, problem.dual_norm(gradient))
+def _gap(problem, lam, w, eta, residual, gradient):
+    """The better of two dual points: the residual scaled to be feasible and, given a ridge part, as it stands."""
+
+    def at(scale, penalty_conjugate):
         if problem.family == "cox":  # it has no closed-form conjugate, but convexity bounds it
             loss_gap = (1 - scale) * _loss(problem, eta)
         else:
-            loss_gap = _divergence(problem.family, problem.targets() - scale * residual, eta)
-        found.append(loss_gap + lam * problem.norm(w) - scale * (gradient * w).sum())
-    return np.array(found) / _null_objective(problem)
+            loss_gap = _divergence(problem, problem.targets() - scale * residual, eta)
+        return loss_gap + lam * (problem.penalty(w) + penalty_conjugate) - scale * (gradient * w).sum()
+
+    radius = lam * problem.l1_ratio
+    gap = at(radius / max(radius, problem.dual_norm(gradient)), 0)
+    return gap if problem.l1_ratio == 1 else min(gap, at(1, problem.penalty_conjugate(gradient / lam)))
+
+
+def gaps(problem, coef, intercepts):
+    """Upper bounds on the objectives' excess, from the residuals alone."""
+    etas = _predictors(problem, coef, intercepts)
+    residuals = [_balanced_residual(problem, eta) for eta in etas]
+    products = (np.hstack(residuals).T / len(problem.y)) @ problem.X  # one pass over X for all the lambdas
+    gradients = (block.T for block in np.split(products, len(etas)))
+    points = zip(problem.lambdas, _coefficients(problem, coef), etas, residuals, gradients, strict=True)
+    return np.array([_gap(problem, *point) for point in points]) / _null_objective(problem)

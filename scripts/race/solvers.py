@@ -1,9 +1,12 @@
-"""Time one Python solver on a saved problem, in its own environment: python -m race.solvers FOLDER NAME TOL LIMIT.
+"""Time one Python solver on a saved problem, in its own environment.
 
-Each adapter returns the coefficients, a row for each lambda with the classes side by side, and the intercepts.
+    python -m race.solvers FOLDER NAME TOL LIMIT SECONDS
+
+Each adapter returns the coefficients, a row for each lambda with the outputs side by side, and the intercepts.
 """
 
 import json
+import multiprocessing
 import signal
 import sys
 import time
@@ -14,8 +17,12 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
-from benchmarks.workloads import Problem
+from benchmarks.problem import Problem
+
+_MOST_RUNS = 15  # as in glmnet.R
+_SAVED_FIELDS = "family", "group_size", "l1_ratio", "grouped", "folds"
 
 
 def _without_intercept(solve, problem, **options):
@@ -29,9 +36,9 @@ def _without_intercept(solve, problem, **options):
 
 
 def sklearn(problem, tol):
-    from sklearn.linear_model import lasso_path
+    from sklearn.linear_model import enet_path
 
-    return _without_intercept(lasso_path, problem, tol=tol, max_iter=10**6, copy_X=False)
+    return _without_intercept(enet_path, problem, l1_ratio=problem.l1_ratio, tol=tol, max_iter=10**6, copy_X=False)
 
 
 def celer(problem, tol):
@@ -48,17 +55,35 @@ def skglm(problem, tol):
     return coef[:-1].T, coef[-1]
 
 
+def closed_form(problem, _):
+    """Ridge on wide data, from the eigenvectors of X X'. Dense X and y arrive centred."""
+    X, y = problem.X, problem.y
+    values, vectors = np.linalg.eigh(X @ X.T)
+    duals = (y @ vectors / (values + len(y) * problem.lambdas[:, None])) @ vectors.T
+    return duals @ X, np.zeros(len(problem.lambdas))
+
+
 def adelie(problem, tol, threads=1):
     import adelie as ad
 
     X, y, cox = problem.X, problem.y, problem.family == "cox"
+    if problem.grouped:
+        y = np.ascontiguousarray(problem.targets())
     glm = ad.glm.cox(np.zeros(len(y)), *y.T.copy()) if cox else getattr(ad.glm, problem.family)(y)
+    outputs = y.shape[1] if problem.grouped else 1
+    groups = np.arange(0, X.shape[1], problem.group_size)
     state = ad.grpnet(
         (ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense)(X, n_threads=threads), glm,
-        groups=np.arange(0, X.shape[1], problem.group_size), lmda_path=problem.lambdas, intercept=not cox, tol=tol,
-        irls_tol=max(tol, 1e-7), max_iters=10**7, early_exit=False, n_threads=threads, progress_bar=False,
+        groups=groups, penalty=np.full(len(groups), np.sqrt(problem.group_size)), alpha=problem.l1_ratio,
+        lmda_path=problem.lambdas / outputs,  # its loss is a mean over the outputs too
+        intercept=not cox, tol=tol, irls_tol=max(tol, 1e-7), max_iters=10**7, early_exit=False, n_threads=threads,
+        progress_bar=False,
     )  # fmt: skip
-    return state.betas, state.intercepts
+    if outputs == 1:
+        return state.betas, state.intercepts
+    coef = state.betas.tocoo()  # it keeps each feature's outputs together
+    feature, output = np.divmod(coef.col, outputs)
+    return sp.coo_matrix((coef.data, (coef.row, output * X.shape[1] + feature)), coef.shape), state.intercepts
 
 
 def adelie_gram(problem, tol):
@@ -83,11 +108,34 @@ def sortedl1(problem, tol):
 
 def bgpath(problem, _):
     path = problem.fit()
-    return sp.hstack(path.coef) if problem.family == "multinomial" else path.coef, path.intercept
+    return sp.hstack(path.coef) if isinstance(path.coef, tuple) else path.coef, path.intercept
 
 
-SOLVERS = {solver.__name__: solver for solver in (bgpath, adelie, adelie_gram, celer, sklearn, skglm, sortedl1)}
-SOLVERS["adelie2"] = partial(adelie, threads=2)
+_ADAPTERS = bgpath, adelie, adelie_gram, celer, closed_form, sklearn, skglm, sortedl1
+SOLVERS = {adapter.__name__: adapter for adapter in _ADAPTERS} | {"adelie2": partial(adelie, threads=2)}
+
+
+def _fit_alternate_folds(solve, problem, tol, first, seconds_left):
+    signal.setitimer(signal.ITIMER_REAL, seconds_left)  # a forked process does not inherit the timer
+    for fold in range(first, problem.folds, 2):
+        rows = problem.fold_of_row() != fold
+        X = problem.X[rows] if sp.issparse(problem.X) else problem.X.T.compress(rows, axis=1).T  # in F order
+        solve(replace(problem, X=X, y=problem.y[rows]), tol)
+
+
+def _cross_validate(solve, problem, tol):
+    """A peer's cross-validation: its fits alone, with no scoring, shared between two processes."""
+    seconds_left = signal.getitimer(signal.ITIMER_REAL)[0]
+    fit_folds = partial(_fit_alternate_folds, solve, problem, tol, seconds_left=seconds_left)
+    with threadpool_limits(1):
+        other = multiprocessing.get_context("fork").Process(target=fit_folds, args=(0,))
+        other.start()
+        fit_folds(1)
+        answer = solve(problem, tol)
+        other.join()
+    if other.exitcode:
+        raise RuntimeError("a fold failed")
+    return answer
 
 
 def save(problem, folder):
@@ -100,7 +148,7 @@ def save(problem, folder):
         arrays["X"] = X.T
     for name, array in arrays.items():
         array.tofile(folder / name)
-    meta = {"shape": X.shape, "sparse": sparse, "family": problem.family, "group_size": problem.group_size}
+    meta = {"shape": X.shape, "sparse": sparse} | {name: getattr(problem, name) for name in _SAVED_FIELDS}
     (folder / "meta.json").write_text(json.dumps(meta))
 
 
@@ -112,16 +160,19 @@ def _load(folder):
     else:
         X = np.fromfile(folder / "X").reshape(meta["shape"], order="F")
     y, lambdas, owl = (np.fromfile(folder / name) for name in ("y", "lambdas", "owl"))
-    y = y.reshape(2, -1).T if meta["family"] == "cox" else y
-    return Problem(X, y, meta["family"], lambdas, owl if len(owl) else None, meta["group_size"])
+    y = y.reshape(-1, meta["shape"][0]).T.squeeze()
+    fields = {name: meta[name] for name in _SAVED_FIELDS}
+    return Problem(X, y, lambdas=lambdas, owl=owl if len(owl) else None, **fields)
 
 
-def main(folder, name, tol, limit):
+def main(folder, name, tol, limit, seconds):
     warnings.simplefilter("ignore")
     problem, solve, times = _load(folder), SOLVERS[name], []
     # Imports and compilation stay out of the timing. bgpath compiles some kernels only further down the path.
     solve(problem if name == "bgpath" else replace(problem, lambdas=problem.lambdas[:3]), tol)
-    while len(times) < 15 and sum(times) < 2:
+    if problem.folds and name != "bgpath":
+        solve = partial(_cross_validate, solve)
+    while not times or (len(times) < _MOST_RUNS and sum(times) < seconds):
         signal.setitimer(signal.ITIMER_REAL, limit)  # ends the process, even inside compiled code
         start = time.perf_counter()
         coef, intercepts = solve(problem, tol)
@@ -134,4 +185,4 @@ def main(folder, name, tol, limit):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], float(sys.argv[3]), float(sys.argv[4]))
+    main(Path(sys.argv[1]), sys.argv[2], *map(float, sys.argv[3:]))
