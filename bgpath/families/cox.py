@@ -130,14 +130,12 @@ def _margins(sets: _RiskSets, is_event: Flags) -> IndexMatrix:
 
 def _log_hazard_steps(loss: LossKernels, etas: Matrix, intercepts: Vector) -> Matrix:
     """For each model, the logarithms of the baseline's steps, in the order of rising time."""
-    lasts = np.flatnonzero(loss.data[kernels.N_TERMS])[::-1]
+    lasts = np.flatnonzero(loss.data[kernels.N_TERMS])[::-1].copy()
     height = loss.data.shape[1]
-    residual = np.empty(height)
     curvature = np.zeros((kernels.CURVATURE_ROWS, height))
     steps = np.empty((len(etas), len(lasts)))
     for eta, intercept, out in zip(etas, intercepts, steps, strict=True):
-        kernels.evaluate(loss, eta, residual, curvature)
-        out[:] = np.log(curvature[kernels.HAZARD, lasts]) - curvature[kernels.LOG_UNIT, lasts] + intercept
+        kernels.log_hazard_steps(loss, eta, intercept, lasts, curvature, out)
     return steps
 
 

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import math
 
-from bgpath._common.arrays import Matrix, Vector
+from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath.families.gap_bounds import first_order_gap
 from bgpath.interfaces.loss import DualPoint, LossKernels
 from bgpath.runtime.jit import each, inlined, kernel, reduction, routine
@@ -170,16 +170,36 @@ def _subtract_expected(loss: LossKernels, curvature: Matrix, out: Vector) -> Non
         rescaling = curvature[RESCALING, p]
 
 
+@routine
+def _sum_over_terms(loss: LossKernels, eta: Vector, curvature: Matrix) -> float:
+    """L. This sets all of the curvature but its DIAGONAL."""
+    total = _relative_risks(loss, eta, curvature)
+    total += _first_terms(loss, curvature)
+    copy(curvature[HAZARD, : loss.places[N_POSITIONS]], curvature[STEPS])
+    for number in range(loss.places[N_TIES]):
+        total += _add_tie(loss, curvature, number)
+    return total
+
+
+@kernel
+def log_hazard_steps(
+    loss: LossKernels, eta: Vector, intercept: float, positions: Indices, curvature: Matrix, out: Vector
+) -> None:
+    """The logarithms of the baseline hazard's steps at some times, given by their last positions."""
+    _sum_over_terms(loss, eta, curvature)
+    for at, p in enumerate(each(positions)):
+        out[at] = curvature[HAZARD, p]
+    for at in range(len(out)):
+        out[at] = log(out[at])
+    for at, p in enumerate(each(positions)):
+        out[at] += intercept - curvature[LOG_UNIT, p]
+
+
 @kernel
 def evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matrix) -> float:
     """L, with the martingale residuals: each row's weighted events, less its expected events."""
     rows = each(loss.places[_positions(loss)])
-    total = _relative_risks(loss, eta, curvature)
-    total += _first_terms(loss, curvature)
-    copy(curvature[HAZARD, : len(rows)], curvature[STEPS])
-    for number in range(loss.places[N_TIES]):
-        total += _add_tie(loss, curvature, number)
-
+    total = _sum_over_terms(loss, eta, curvature)
     fill(residual, 0.0)
     _subtract_expected(loss, curvature, residual)
     expected = curvature[DIAGONAL]

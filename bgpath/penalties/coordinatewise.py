@@ -33,6 +33,10 @@ class Coordinatewise(Penalty):
         least, greatest = self.slope_range()
         return least == greatest
 
+    def constant_curvature(self) -> float | None:
+        """phi'', if that is the same everywhere. The kernels then use closed forms."""
+        return 0.0 if self.is_linear() else None
+
     @property
     def is_separable(self) -> bool:
         return True
@@ -69,7 +73,8 @@ class Coordinatewise(Penalty):
 
     def bind(self, which: Indices, outputs: Indices, limits: Limits) -> PenaltyKernels:
         slope_at_zero = self.slope_range()[0]
-        if self.is_linear():
-            return separable_kernels.bind(limits, slope_at_zero, np.array([slope_at_zero], float), shape=0)
+        curvature = self.constant_curvature()
+        if curvature is not None:
+            return separable_kernels.bind(limits, slope_at_zero, np.array([slope_at_zero, curvature], float), shape=0)
         parameters = np.array(self.constants(), float)
         return separable_kernels.bind(limits, slope_at_zero, parameters, shape=address(shape_at, self.shape))

@@ -6,14 +6,14 @@ import math
 
 from bgpath import checks
 from bgpath._common.arrays import Vector
+from bgpath.penalties._shared.separable_kernels import quadratic_shape
 from bgpath.penalties.coordinatewise import Coordinatewise
 from bgpath.runtime.jit import kernel
 
 
 @kernel
 def _shape(t: float, parameters: Vector) -> tuple[float, float, float]:
-    l1, l2 = parameters[0], 1 - parameters[0]
-    return t * (l1 + l2 * t / 2), l1 + l2 * t, l2
+    return quadratic_shape(t, parameters)
 
 
 class ElasticNet(Coordinatewise):
@@ -29,6 +29,12 @@ class ElasticNet(Coordinatewise):
 
     def slope_range(self) -> tuple[float, float]:
         return self.l1_ratio, 1.0 if self.l1_ratio == 1 else math.inf
+
+    def constants(self) -> tuple[float, ...]:
+        return self.l1_ratio, 1 - self.l1_ratio
+
+    def constant_curvature(self) -> float:
+        return 1 - self.l1_ratio
 
     @property
     def is_ridge(self) -> bool:

@@ -20,6 +20,9 @@ COLUMN_OVERHEAD = 20  # what reading a column costs beyond its length, in values
 # A factor pays while its size squared is at most this multiple of the values in its columns.
 NEW_FACTOR_RATIO = 4
 EXISTING_FACTOR_RATIO = 6
+# With more variables than this multiple of the rows, the penalty's own curvature makes the diagonal good enough.
+CURVED_ROWS_RATIO = 2
+LEAST_CURVED_SIZE = 150
 # In the first rounds most ties change, so a factor with ties that has more variables and rows than this is put off.
 LARGE_TIED_SIZE = 700
 LARGE_TIED_HEIGHT = 300
@@ -29,16 +32,16 @@ UNSETTLED_ROUNDS = 6
 LEAST_FACTORING_COST = 6
 VARIABLES_PER_ITERATION = 10
 VARIABLES_PER_QUICK_ITERATION = 4  # on int16 or sparse columns
-BLOCKS_PER_ITERATION = 40
-GROUPED_FEATURES_PER_ITERATION = 6  # their columns of V span all the outputs
+BLOCKS_PER_ITERATION = 25
+GROUPED_FEATURES_PER_ITERATION = 12  # their columns of V span all the outputs
 
-MANY_ITERATIONS = 10  # with a factor. Age alone would have had it renewed before this.
+# A factor that is merely old is renewed before it takes this many iterations, each of which leaves this much.
+MANY_ITERATIONS = 10
+SLOW_CONTRACTION = 0.6
 REMEMBERED_SYSTEMS = 4  # by `Control.diagonal_iterations`
 DEFLATED_ITERATIONS = 4  # that a system takes with deflation
-SYSTEMS_PER_DEFLATION_FACTOR = 20  # before a new working set ends its life
-DEFLATION_REFRESH_RATIO = (
-    12  # a new one is built once the iterations with the old one have cost this many times as much
-)
+SYSTEMS_PER_DEFLATION_FACTOR = 12
+DEFLATION_REFRESH_RATIO = 5  # it is renewed once its iterations have cost this many times as much as a new one
 SHARED_COLUMN_COST = 0.4  # of a variable's column, if four outputs share each load of it
 
 
@@ -66,6 +69,8 @@ def worth_factoring(
     is_large = size > LARGE_TIED_SIZE and sub.columns.height > LARGE_TIED_HEIGHT
     if sub.penalty.has_ties and is_large and turn < UNSETTLED_ROUNDS:
         return False
+    if not sub.penalty.piecewise_linear and size > CURVED_ROWS_RATIO * len(point.eta) and size > LEAST_CURVED_SIZE:
+        return False
     if sub.loss.quadratic and not sub.loss.diagonal:  # the loss's Hessian is then a dense matrix
         stored += size * sub.columns.height
     return size * size <= (EXISTING_FACTOR_RATIO if has_factor else NEW_FACTOR_RATIO) * stored
@@ -77,7 +82,7 @@ def note_iterations(point: Point, system: NewtonSystem, iterations: int) -> None
     control = point.control
     if system.factored:
         control.excess_iterations += iterations
-        if iterations > MANY_ITERATIONS and not control.has_small_pivots:
+        if iterations > MANY_ITERATIONS and control.contraction > SLOW_CONTRACTION and not control.has_small_pivots:
             control.has_small_pivots = True
             control.excess_iterations = math.inf
     else:
@@ -88,8 +93,8 @@ def note_iterations(point: Point, system: NewtonSystem, iterations: int) -> None
 def worth_refactoring(sub: Subproblem, point: Point, size: int) -> bool:
     """Whether the iterations that a stale factor has added would by now have paid for a new one."""
     is_quick = len(sub.quantized.codes) > 0 or len(sub.columns.rows) > 0
-    cost = LEAST_FACTORING_COST + size / (VARIABLES_PER_QUICK_ITERATION if is_quick else VARIABLES_PER_ITERATION)
-    return point.control.excess_iterations > cost
+    per_iteration = VARIABLES_PER_QUICK_ITERATION if is_quick else VARIABLES_PER_ITERATION
+    return point.control.excess_iterations > LEAST_FACTORING_COST + size / per_iteration
 
 
 @inlined

@@ -32,6 +32,7 @@ FORCING_WITH_TIES = 0.15  # the manifold is likely to change
 FIRST_FORCING = 0.05  # the same, in a lambda's first round
 USUAL_FORCING = 0.01
 TALL_FORCING = 1e-5  # if a round costs several iterations: on int16 columns, or with this many rows
+FIRST_TALL_FORCING = 5e-4
 COSTLY_ROUND_ROWS = 5000
 # Without a factor there is no active-set step, so a long solve is wasted on a manifold that has yet to settle.
 FIRST_ITERATIONS = 20  # in a lambda's first round
@@ -149,7 +150,7 @@ def forcing_term(sub: Subproblem, point: Point, wanted_reduction: float, n_activ
     if sub.penalty.has_ties:
         tightest = FORCING_WITH_TIES
     elif _is_tall(point, n_active) and (len(sub.quantized.codes) > 0 or len(point.eta) > COSTLY_ROUND_ROWS):
-        tightest = TALL_FORCING
+        tightest = FIRST_TALL_FORCING if turn == 0 else TALL_FORCING
     else:
         tightest = FIRST_FORCING if turn == 0 else USUAL_FORCING
     return min(max(0.8 * wanted_reduction, tightest), LOOSEST_FORCING)

@@ -31,15 +31,21 @@ def shape_at(at: int, t: float, parameters: Vector) -> tuple[float, float, float
 
 
 @inlined
-def _is_linear(penalty: PenaltyKernels) -> bool:
-    """Then phi(t) is parameters[0] * t, and needs no call."""
+def quadratic_shape(t: float, parameters: Vector) -> tuple[float, float, float]:
+    linear, quadratic = parameters[0], parameters[1]
+    return t * (linear + quadratic * t / 2), linear + quadratic * t, quadratic
+
+
+@inlined
+def _is_quadratic(penalty: PenaltyKernels) -> bool:
+    """Then phi(t) is a t + b t^2 / 2, where `parameters` are a and b. It needs no call, and no search."""
     return penalty.function == 0
 
 
 @inlined
 def _phi(penalty: PenaltyKernels, t: float) -> tuple[float, float, float]:
-    if _is_linear(penalty):
-        return penalty.parameters[0] * t, penalty.parameters[0], 0.0
+    if _is_quadratic(penalty):
+        return quadratic_shape(t, penalty.parameters)
     return shape_at(penalty.function, t, penalty.parameters)
 
 
@@ -54,10 +60,10 @@ def _prox(penalty: PenaltyKernels, z: float, curvature: float, guess: float) -> 
 
     Otherwise it is found by Newton's method, safeguarded by bisection.
     """
+    if _is_quadratic(penalty):
+        return (z - penalty.parameters[0]) / (curvature + penalty.parameters[1])
     low = 0.0
     high = (z - _slope(penalty, 0.0)) / curvature
-    if _is_linear(penalty):
-        return high
     t = guess if 0 < guess < high else high
     for attempt in range(MAX_ROOT_STEPS):
         _, slope, second = _phi(penalty, t)
@@ -181,9 +187,13 @@ def _gap(
         if coef[j] * gradient[j] < 0:  # on the wrong side: first count the way back to zero
             share += weight * _phi(penalty, t)[0] + z * t
             t = 0.0
-        if _is_linear(penalty):
-            mismatch = z - weight * steepest
-            share += mismatch * (end - t) if mismatch > 0 else -mismatch * t
+        if _is_quadratic(penalty):
+            mismatch = z - weight * _slope(penalty, t)
+            second = weight * penalty.parameters[1]
+            distance = end - t if mismatch > 0 else -t  # to the maximum in the conjugate
+            if abs(mismatch) < second * abs(distance):
+                distance = mismatch / second
+            share += distance * (mismatch - second * distance / 2)
         else:
             share += weight * _fenchel_gap(penalty, t, z / weight, end)
     return scale, share
@@ -197,7 +207,7 @@ def tabulate(shape: int, parameters: Vector, sizes: Vector, out: Matrix) -> None
 
 
 def bind(limits: Limits, slope_at_zero: float, parameters: Vector, shape: int) -> PenaltyKernels:
-    """`shape` is the address of a kernel that answers `shape_at`, or 0 if phi(t) is parameters[0] * t."""
+    """`shape` is the address of a kernel that answers `shape_at`, or 0 for `quadratic_shape`."""
     return PenaltyKernels(
         value=address(penalty_value, _value),
         gap=address(penalty_gap, _gap),
@@ -205,7 +215,7 @@ def bind(limits: Limits, slope_at_zero: float, parameters: Vector, shape: int) -
         manifold=address(penalty_manifold, _manifold),
         limits=limits,
         threshold=slope_at_zero * limits.factor,
-        piecewise_linear=shape == 0,
+        piecewise_linear=shape == 0 and not parameters[1],
         parameters=parameters,
         function=shape,
     )
