@@ -90,12 +90,12 @@ MOST_GROWTH = 12  # for ten times the rows
 
 @cache
 def _tall_dense(size):
-    """A tenth of it is 40 MB, which is more than most caches hold."""
-    return gaussian_design(np.random.default_rng(0), round(500_000 * size), 100, ar=0.5)
+    """A tenth of it is 32 MB, so with the solver's own arrays it overflows a cache of that size."""
+    return gaussian_design(np.random.default_rng(0), round(400_000 * size), 100, ar=0.5)
 
 
 def _tall_one_hot(size):
-    """A tenth of it is only 14 MB: a larger one would take longer than all the dense cases together."""
+    """A tenth of it is only 14 MB, as a larger one is too slow to draw and fit."""
     return one_hot_design(np.random.default_rng(0), round(1_000_000 * size), 600)
 
 
@@ -111,7 +111,7 @@ TALL = {
 }
 
 
-def tall_pair(name, size):
+def _tall_pair(name, size):
     """A problem on the first tenth of the rows, and then on them all. Each has 12 lambdas, to keep the runs short."""
     design, family, options = TALL[name]
     X = design(size)
@@ -122,15 +122,21 @@ def tall_pair(name, size):
         yield problem
 
 
+def _cost(problem, repeat):
+    """The path, its seconds and its extra memory."""
+    fit, paths = partial(problem.fit, progress=False), []
+    extra = extra_memory(lambda: paths.append(fit()))
+    return paths[0], _seconds(fit, repeat, budget=0.5), extra
+
+
 def rows(options):
     _header("Case", "X", "MB", "Features", "Worst gap", "Seconds", "Growth", "Extra MB", "Growth")
     too_steep = []
     for name in options.names or TALL:
-        base = None
-        for problem in tall_pair(name, options.size):
-            fit = partial(problem.fit, progress=False)
-            path = fit()  # compiles, which would count as memory too
-            seconds, extra = _seconds(fit, options.repeat, budget=0.5), extra_memory(fit)
+        pair, base = list(_tall_pair(name, options.size)), None
+        pair[0].fit(progress=False)  # compiles, which would count as memory too
+        for problem in pair:
+            path, seconds, extra = _cost(problem, options.repeat)
             base = base or (seconds, extra)
             slower, larger = seconds / base[0], extra / base[1]
             facts = name, "{:,} x {:,}".format(*problem.X.shape), f"{sum(map(len, _bytes(problem.X))) / 1e6:,.0f}"
