@@ -48,7 +48,7 @@ _TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join 
 
 _MOST_MARGIN = 0.5
 _FIRST_ERROR_RATE = 0.3  # a forecast's worst shortfall in the KKT ratio, for each unit of log lambda
-_SAFETY = 1.15  # on that rate
+_SAFETY = 1.5  # on that rate. A batch that fails its check is about half solved again.
 _LEAST_SPAN = 0.01
 _SHORTENING = 0.35  # the number of candidates grows about as the batch's length to the power 1 / this
 
@@ -142,7 +142,8 @@ class BatchPlanner:
         wanted[self._violators] = True
         working.retain(wanted[working.variables])
         working.add(candidates)
-        if length >= _AMPLE_BATCH and worth_holding_all(working):  # a short batch holds more than later ones will
+        is_ample = length >= min(_AMPLE_BATCH, self._longest)  # a short batch holds more than later ones will
+        if is_ample and worth_holding_all(working):
             working.add_all()
             return min(longest_batch(working), len(lambdas))
         return length
