@@ -27,10 +27,9 @@ _COUPLED_FACTOR = 10  # under a penalty that is not separable, most variables ar
 _PER_LAMBDA = 13_000.0  # a share of the fixed cost of a batch: to forecast, gather, build a workspace and check
 _PER_RESIDUAL_VALUE = 8.0  # to record it, and to compare it with the others of its batch
 
-# The columns that are held for this reason may always take the first of these many bytes, or as many as those that are
-# needed anyway. Up to the second, they may take as many as a check's residuals would. So a wide X is never copied.
+# The columns that are held for this reason may always take this many bytes, or as many as those that are needed
+# anyway, or as many as the residuals of a batch's check. So a wide X is never copied.
 ALWAYS_AFFORDABLE = 2 << 20
-_MOST_BYTES = 32 << 20
 _RESIDUALS_IN_A_CHECK = 40
 _REMNANT = 0.25  # of the working set: so few more variables cost less than one failed check
 
@@ -51,7 +50,7 @@ def worth_holding_all(working: WorkingSet) -> bool:
         return True
     is_under_way = len(working) > working.n_free  # before that, the path may yet go by a route that needs no columns
     residuals = _RESIDUALS_IN_A_CHECK * problem.response.offset.size if is_under_way else 0
-    if 8 * outside > max(ALWAYS_AFFORDABLE, 8 * held, min(8 * residuals, _MOST_BYTES)):
+    if 8 * outside > max(ALWAYS_AFFORDABLE, 8 * held, 8 * residuals):
         return False
     work = outside * problem.n_outputs * (_SPARSE_FACTOR if design.has_row_numbers else 1)
     times_computed = min(math.sqrt(n / _ROWS_THAT_DEFEAT_BOUNDS), 1.0)
