@@ -87,3 +87,25 @@ def test_a_feature_whose_classes_split_evenly_takes_no_extra_rounds():
     path = certified_path(X, y, family="multinomial", every=20, n_lambdas=60, lambda_min_ratio=1e-3)
     assert ((coefficients(path)[-1] != 0).sum(axis=0) >= 3).sum() > 30
     assert path.work.rounds < 4.2 * 60
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e95, 1e-115), (1e95, 1e115), (1e-95, 1e115)])
+def test_deflation_works_as_well_in_extreme_units(x_unit, y_unit):
+    X, y = regression(150, 1500, support=60, shared=0.6)
+    options = GRID | {"standardize": False}
+    plain = bg.fit_path(X, y, bg.SparseGroup(GROUPS, 0), **options)
+    scaled = bg.fit_path(X * x_unit, y * y_unit, bg.SparseGroup(GROUPS, 0), **options)
+    assert scaled.converged.all()
+    assert scaled.work.iterations < 1.5 * plain.work.iterations
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_many_outputs_are_not_deflated(grouped):
+    """V would be larger than the columns of X by a factor that grows with the outputs."""
+    X, y = regression(150, 300, support=60, shared=0.9)
+    classes = y.argsort().argsort() // 15
+    penalty = bg.L1() if grouped else bg.SparseGroup(GROUPS[:300], 0)
+    with fast_paths() as reached:
+        path = bg.fit_path(X, classes, penalty, family=bg.Multinomial(grouped=grouped), **GRID)
+    assert path.converged.all()
+    assert DEFLATION not in reached

@@ -1,7 +1,9 @@
 """Full columns rounded to int16, for the parts of a Newton step that pass over them many times.
 
 The column in slot s is about step[s] * codes[s]. A quarter of the bytes fits the cores' own caches, and float32 fills
-twice the lanes. The Hessian is then off by about 1e-5, which affects only a Newton direction, and never a gap.
+twice the lanes. The Hessian is then off by about 1e-5, which affects only a Newton direction. Provisional rounds use
+them for gradients too, with a bound on the error: see `subproblem.approximate`, which relies on each code being within
+half a step, and on no sum in float32 being longer than a band.
 
 The variables of one feature share a slot. Each product is formed for every listed slot and every output, as a product
 of matrices, so this suits a working set in which most features serve most outputs.

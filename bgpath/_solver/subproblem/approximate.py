@@ -29,7 +29,7 @@ ETA, DUAL = range(2)
 LAST = 2
 
 # Bounds on errors in a gradient, as fractions of the norms of its column and of a vector.
-SINGLE_ERROR = 1e-4  # of a sum in float32, over one band of rows
+SINGLE_ERROR = 1e-4  # of a sum in float32, over one band of at most 8192 rows in at least 8 lanes
 REFERENCE_ERROR = 1e-10  # of the reference's own, once extrapolated
 
 NO_REFERENCE = Reference(

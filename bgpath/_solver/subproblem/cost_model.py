@@ -38,8 +38,11 @@ GROUPED_FEATURES_PER_ITERATION = 12  # their columns of V span all the outputs
 # A factor that is merely old is renewed before it takes this many iterations, each of which leaves this much.
 MANY_ITERATIONS = 10
 SLOW_CONTRACTION = 0.6
-REMEMBERED_SYSTEMS = 4  # by `Control.diagonal_iterations`
+REMEMBERED_SYSTEMS = 4  # by the running means of iterations
 DEFLATED_ITERATIONS = 4  # that a system takes with deflation
+SLOW_DEFLATION = 30  # iterations for a system, on average, beyond which a factor of all the variables does better
+# A column of V spans all the outputs. With more than this many, V would take over twice the memory of X's own columns.
+MOST_DEFLATED_OUTPUTS = 8
 SYSTEMS_PER_DEFLATION_FACTOR = 12
 DEFLATION_REFRESH_RATIO = 5  # it is renewed once its iterations have cost this many times as much as a new one
 SHARED_COLUMN_COST = 0.4  # of a variable's column, if four outputs share each load of it
@@ -87,6 +90,15 @@ def note_iterations(point: Point, system: NewtonSystem, iterations: int) -> None
             control.excess_iterations = math.inf
     else:
         control.diagonal_iterations += (iterations - control.diagonal_iterations) / REMEMBERED_SYSTEMS
+
+
+@inlined
+def note_deflated_iterations(point: Point, system: NewtonSystem, iterations: int) -> None:
+    control = point.control
+    control.deflated_iterations += iterations
+    control.mean_deflated_iterations += (iterations - control.mean_deflated_iterations) / REMEMBERED_SYSTEMS
+    if control.mean_deflated_iterations > SLOW_DEFLATION and len(system.active) <= MAX_RENEWED_FACTOR:
+        control.ill_conditioned = True
 
 
 @inlined

@@ -50,8 +50,12 @@ from bgpath.runtime.jit import address, each, inlined, kernel, routine, unsigned
 from bgpath.runtime.simd import copy, fill, inner
 
 # The rows of `RadialSpace.by_variable`, of its `by_block` and of its `lists`.
-DIRECTION, IN_COORDINATES = range(2)  # U, for the coefficients and for the manifold's coordinates
-SQUARES, OVERLAP, KEPT, RIGHT_SIDE, RADIAL_STEP = range(BLOCK_ROWS := 5)
+(
+    DIRECTION,  # U, as it is kept
+    IN_COORDINATES,  # the same, in the manifold's coordinates
+    PRESENT,  # a multiple of the present direction
+) = range(VARIABLE_ROWS := 3)
+SQUARES, OVERLAP, KEPT, BLOCK_SIDE, RADIAL_STEP = range(BLOCK_ROWS := 5)
 IN_USE, ENTRANTS, FIRST_MEMBER, NEXT_MEMBER = range(LIST_ROWS := 4)
 
 MOST_BLOCKS = 3000  # whose factor takes 36 MB
@@ -82,22 +86,17 @@ def radial_space(labels: Indices, n_free: int, curvature: Matrix, threads: int) 
         block=block,
         columns=quantized.allocate(np.zeros(n_blocks, np.int64), n_rows, 1, threads),
         factor=cholesky.allocate(min(n_blocks, n_rows, MOST_BLOCKS), n_blocks, curvature),
-        by_variable=np.zeros((2, len(block))),
+        by_variable=np.zeros((VARIABLE_ROWS, len(block))),
         by_block=np.zeros((BLOCK_ROWS, n_blocks)),
         lists=np.zeros((LIST_ROWS, max(len(block), n_blocks)), np.int64),
     )
 
 
 @inlined
-def _present_direction(sub: Subproblem, step: Step, j: int) -> float:
-    return step.swept[j] if j >= sub.n_free else 1.0
-
-
-@inlined
-def _add_member(sub: Subproblem, step: Step, j: int) -> None:
+def _add_member(sub: Subproblem, j: int, present: float) -> None:
     radial = sub.radial
     b = unsigned(radial.block[j])
-    present = _present_direction(sub, step, j)
+    radial.by_variable[PRESENT, j] = present
     kept = radial.by_variable[DIRECTION, j]
     radial.by_block[SQUARES, b] += present * present
     radial.by_block[OVERLAP, b] += present * kept
@@ -113,12 +112,15 @@ def _find_blocks(sub: Subproblem, step: Step, system: NewtonSystem) -> int:
     for row in (SQUARES, OVERLAP, KEPT):
         fill(radial.by_block[row], 0.0)
     fill(radial.lists[FIRST_MEMBER], -1)
+    unit = 1e-300  # that keeps the squares within range
+    for j in each(system.variables):
+        unit = max(unit, abs(step.swept[j]) if j >= sub.n_free else 0.0)
     for j in system.variables:
         if j >= sub.n_free and step.swept[j] != 0:
-            _add_member(sub, step, j)
+            _add_member(sub, j, step.swept[j] * (1 / unit))
     for j in system.active:
         if j < sub.n_free:
-            _add_member(sub, step, j)
+            _add_member(sub, j, 1.0)
     count = 0
     for b in range(radial.by_block.shape[1]):
         if radial.by_block[SQUARES, b] > 0:
@@ -128,7 +130,7 @@ def _find_blocks(sub: Subproblem, step: Step, system: NewtonSystem) -> int:
 
 
 @routine
-def _replace_directions(sub: Subproblem, step: Step) -> int:
+def _replace_directions(sub: Subproblem) -> int:
     """Delete the blocks whose kept direction no longer serves. List and count those that now take a new one."""
     radial = sub.radial
     factor = radial.factor
@@ -149,7 +151,7 @@ def _replace_directions(sub: Subproblem, step: Step) -> int:
             count += 1
             j = radial.lists[FIRST_MEMBER, b]
             while j >= 0:
-                direction[j] = _present_direction(sub, step, j) / math.sqrt(sums[SQUARES, b])
+                direction[j] = radial.by_variable[PRESENT, j] / math.sqrt(sums[SQUARES, b])
                 j = radial.lists[NEXT_MEMBER, j]
     return count
 
@@ -169,10 +171,10 @@ def _change_coordinates(sub: Subproblem, step: Step, manifold: ActiveManifold, s
 
 @routine
 def _radial_parts(sub: Subproblem, system: NewtonSystem, vector: Vector) -> None:
-    """RIGHT_SIDE += U' vector."""
+    """BLOCK_SIDE += U' vector."""
     radial = sub.radial
     for j in each(system.active):
-        radial.by_block[RIGHT_SIDE, unsigned(radial.block[j])] += radial.by_variable[IN_COORDINATES, j] * vector[j]
+        radial.by_block[BLOCK_SIDE, unsigned(radial.block[j])] += radial.by_variable[IN_COORDINATES, j] * vector[j]
 
 
 @routine
@@ -182,7 +184,7 @@ def _enter_factor(sub: Subproblem, step: Step, system: NewtonSystem, entrants: I
     factor = radial.factor
     fill(step.scratch[PRECONDITIONED], 0.0)
     add_penalty_product(sub, step, system, radial.by_variable[IN_COORDINATES], step.scratch[PRECONDITIONED])
-    penalty_curvature = radial.by_block[RIGHT_SIDE]
+    penalty_curvature = radial.by_block[BLOCK_SIDE]
     fill(penalty_curvature, 0.0)
     _radial_parts(sub, system, step.scratch[PRECONDITIONED])
 
@@ -217,7 +219,7 @@ def _add_radial_step(
     For grouped outputs, V is larger than X itself, so its products go through X.
     """
     radial = sub.radial
-    right_side = radial.by_block[RIGHT_SIDE]
+    right_side = radial.by_block[BLOCK_SIDE]
     radial_step = radial.by_block[RADIAL_STEP]
     by_variable = step.scratch[PRECONDITIONED_PRODUCT]
     for i in range(len(step.rows)):
@@ -249,7 +251,8 @@ def _residual_square(step: Step, system: NewtonSystem) -> float:
     """The sum of squares of RESIDUAL, each in the units of its own column."""
     square = 0.0
     for j in each(system.active):
-        square += step.scratch[RESIDUAL, j] ** 2 / step.weight[j] if step.weight[j] > 0 else 0.0
+        residual = step.scratch[RESIDUAL, j]
+        square += residual * (residual / step.weight[j]) if step.weight[j] > 0 else 0.0
     return square
 
 
@@ -257,7 +260,7 @@ def _residual_square(step: Step, system: NewtonSystem) -> float:
 def iterate_with_deflation(
     at: int, sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, system: NewtonSystem, forcing: float
 ) -> int:
-    """Add the solution for RIGHT_SIDE to `step.target`. Returns the iterations, or -1 if there are too many blocks."""
+    """Add the solution for `state.RIGHT_SIDE` to `step.target`. Returns the iterations, or -1 if there are too many blocks."""
     raise NotImplementedError
 
 
@@ -275,7 +278,7 @@ def solve_with_deflation(
     if factor.size[0] == 0 or worth_refactoring_blocks(sub, point, len(in_use)):
         restart(factor, point.curvature)
         control.deflated_iterations = 0.0
-    entrants = radial.lists[ENTRANTS, : _replace_directions(sub, step)]
+    entrants = radial.lists[ENTRANTS, : _replace_directions(sub)]
     _change_coordinates(sub, step, manifold, system)
     if len(entrants):
         make_room(factor, len(in_use), len(entrants))
@@ -314,7 +317,6 @@ def solve_with_deflation(
         else:  # there was no radial residual
             curvature = math.inf
 
-    control.deflated_iterations += iterations
     for j in each(system.active):
         step.target[j] += step.scratch[SOLUTION, j]
     return iterations

@@ -19,6 +19,9 @@ USUAL_ROUNDS = 4  # for one lambda
 PROVISIONAL_ROUNDS = 6
 NEARLY_CONVERGED = 1000
 WELL_AVERAGED_ROWS = 20_000
+# A path gives them up after this many lambdas have used them all, less a fraction for each lambda that has not.
+MOST_PROVISIONAL_FAILURES = 3
+FORGIVEN_FAILURES = 0.25
 
 TALL_RATIO = 10  # rows for each active variable
 # Multiples of the root mean square of the active variables' KKT errors. See `list_clear_violators`.
@@ -73,7 +76,18 @@ def may_be_provisional(sub: Subproblem, point: Point, turn: int) -> bool:
     control = point.control
     saves_time = sub.reference.eta != 0 or projection_is_costly(sub)
     is_routine = control.last_lambda > 0 and not (control.ill_conditioned or control.evaluate_only)
+    saves_time &= control.provisional_failures < MOST_PROVISIONAL_FAILURES
     return saves_time and is_routine and turn < PROVISIONAL_ROUNDS and sub.n_free < len(point.coef)
+
+
+@inlined
+def note_provisional_round(point: Point, turn: int) -> None:
+    """Keep the score of `Control.provisional_failures`."""
+    control = point.control
+    if turn == 0:
+        control.provisional_failures = max(control.provisional_failures - FORGIVEN_FAILURES, 0.0)
+    if turn == PROVISIONAL_ROUNDS - 1:
+        control.provisional_failures += 1 + FORGIVEN_FAILURES
 
 
 @inlined

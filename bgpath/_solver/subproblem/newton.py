@@ -90,6 +90,7 @@ def newton_target(
         iterations = iterate_with_deflation(sub.radial.solve, sub, point, step, manifold, system, forcing)
         if iterations >= 0:
             control.n_iterations += iterations
+            cost_model.note_deflated_iterations(point, system, iterations)
             return
     at = sub.kernels.conjugate_gradients
     iterations = iterate_to_target(at, sub, point, step, manifold, system, factor, forcing)

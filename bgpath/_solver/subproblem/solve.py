@@ -143,6 +143,7 @@ def take_rounds(
     for turn in range(MAX_ROUNDS + 1):
         # 1. Measure the gap.
         if is_provisional:
+            heuristics.note_provisional_round(point, turn)
             n_candidates, gap = _estimate_gap(sub, point, step, manifold, free_factor, lam, loss)
             candidates = step.candidates[:n_candidates]
             is_provisional = gap > goal
@@ -199,7 +200,7 @@ def take_rounds(
         if turn == 0:
             control.began_with_descent = decrease > 0
         if decrease == 0:
-            decrease = sweep(sub, point, step, candidates, to_sweep, lam, full_sweep)
+            decrease = sweep(sub, point, step, candidates, to_sweep, lam, full_sweep, turn < heuristics.USUAL_ROUNDS)
         # At tol = 0 the step is taken even so, as it can gain more than a gap shows.
         if control.evaluate_only or (converged and decrease == 0 and tol > 0):
             continue

@@ -43,6 +43,8 @@ class Control:
     step_length: float = 1.0  # of their last iteration
     diagonal_iterations: float = 0.0  # a running mean of how many a system takes with only a diagonal preconditioner
     deflated_iterations: float = 0.0  # since the factor of `RadialSpace` was new
+    mean_deflated_iterations: float = 0.0  # for one system
+    provisional_failures: float = 0.0  # a score of the lambdas whose provisional rounds did not get near the goal
     has_small_pivots: bool = False  # they have been slow even with a factor, as they are among near copies
     eta_is_approximate: bool = False  # and so are the loss and the residual
     ill_conditioned: bool = False  # conjugate gradients have proved too slow without a factor
@@ -202,7 +204,7 @@ class NewtonSystem(NamedTuple):
     rotated: bool  # whether the coordinates are those of `grouped.coordinates`
 
 
-# The rows of `Step.scratch`. Each has one use.
+# The rows of `Step.scratch`. None is in use for two things at once.
 (
     RIGHT_SIDE,  # of Newton's linear system
     SOLUTION,  # conjugate gradients

@@ -19,7 +19,13 @@ REFRESHED_SHARE = 16  # one in this many of the resting variables' diagonal entr
 
 @inlined
 def _expand_about_swept(
-    sub: Subproblem, point: Point, step: Step, candidates: Indices, start: Vector, from_residual: bool
+    sub: Subproblem,
+    point: Point,
+    step: Step,
+    candidates: Indices,
+    start: Vector,
+    from_residual: bool,
+    may_approximate: bool,
 ) -> None:
     """Once non-zero variables have moved, Newton's model is expanded about the swept point. Set its gradient there.
 
@@ -39,7 +45,7 @@ def _expand_about_swept(
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)
         for i in range(len(start)):
             step.rows[i] = start[i] - step.rows[i]
-    if sub.reference.gradient and not point.control.ill_conditioned:
+    if may_approximate and sub.reference.gradient and not point.control.ill_conditioned:
         update_gradient(sub.reference.update, sub, point, step, candidates)
     else:
         dots(sub.team, sub.columns, candidates, step.rows, point.gradient)
@@ -47,11 +53,19 @@ def _expand_about_swept(
 
 @routine
 def sweep(
-    sub: Subproblem, point: Point, step: Step, candidates: Indices, to_sweep: Indices, lam: float, full_sweep: bool
+    sub: Subproblem,
+    point: Point,
+    step: Step,
+    candidates: Indices,
+    to_sweep: Indices,
+    lam: float,
+    full_sweep: bool,
+    may_approximate: bool,
 ) -> float:
     """Descend from `step.base` to `step.swept`, and return a lower bound on the model's decrease.
 
     Unless `full_sweep`, only the variables at or near a kink or a bound move, and Newton's method moves the rest.
+    A penalty on blocks also moves those that have not settled.
     `to_sweep` lists the unpenalised variables, and then some or all of the other candidates.
     """
     _, lower, upper = sub.penalty.limits
@@ -96,5 +110,5 @@ def sweep(
             decrease += set_coef(model, j, min(max(best, lower[j]), upper[j]))
 
     if full_sweep or sub.penalty.unsteady_hessian:
-        _expand_about_swept(sub, point, step, candidates, start_residual, out_of_bounds)
+        _expand_about_swept(sub, point, step, candidates, start_residual, out_of_bounds, may_approximate)
     return decrease

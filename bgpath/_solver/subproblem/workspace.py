@@ -16,7 +16,7 @@ from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem import tied_columns
 from bgpath._solver.subproblem.approximate import NO_REFERENCE, reference_at_zero
 from bgpath._solver.subproblem.conjugate_gradients import iterate_to_target, solve_for_target
-from bgpath._solver.subproblem.cost_model import MAX_FACTOR, MAX_UNSTEADY_FACTOR
+from bgpath._solver.subproblem.cost_model import MAX_FACTOR, MAX_UNSTEADY_FACTOR, MOST_DEFLATED_OUTPUTS
 from bgpath._solver.subproblem.deflation import NO_RADIAL_SPACE, radial_space
 from bgpath._solver.subproblem.factoring import entries_by_products, rotated_entries
 from bgpath._solver.subproblem.grouped.binding import UNGROUPED, bind_to_norms
@@ -149,7 +149,8 @@ def build_workspace(
                 columns, features, outputs, problem.n_outputs, n_free, problem.threads
             )
     radial = NO_RADIAL_SPACE
-    if is_dense and len(penalty.radial_blocks) > MAX_UNSTEADY_FACTOR:
+    outputs_suit = problem.n_outputs <= (MOST_DEFLATED_OUTPUTS if is_grouped else 1)
+    if is_dense and outputs_suit and len(penalty.radial_blocks) > MAX_UNSTEADY_FACTOR:
         radial = radial_space(penalty.radial_blocks, n_free, lasting.curvature, team.size)
     proximal = NO_PROXIMAL_SPACE
     if penalty.hooks.proximal_map and problem.n_outputs == 1 and not problem.bounded and size > FEWEST_MOVABLE:

@@ -102,6 +102,8 @@ def _penalty_fits() -> Iterator[Fit]:
         yield partial(penalty.value, np.ones(d))
     X, y, _ = bgpath.simulate(40, 200, 40)  # enough features for SLOPE's proximal gradient steps
     yield partial(bgpath.fit_path, X, y, bgpath.SortedL1.bh(200), n_lambdas=5, progress=False)
+    groups = bgpath.SparseGroup(np.arange(200) // 4, 0)  # and enough groups for deflation
+    yield partial(bgpath.fit_path, X, y, groups, n_lambdas=5, progress=False)
 
 
 def _family_fits() -> Iterator[Fit]:
