@@ -12,11 +12,12 @@ from tests.support.oracles import Oracle
 
 NOT_JUDGED = "no folds to judge"  # the fit on all rows has its own verdict
 _RECHECKED = 3  # solutions in each fold
-_WIDEST_ETA = 600  # of a Cox refit that is all but separated. Beyond it, the oracle's exponentials overflow.
+_FEW_ROWS = 100  # for a linear programme. With more, these problems are seldom separated.
 
 
 def _is_false(oracle, solution):
-    return oracle.null_objective > 1e-15 and not oracle.gap(solution) <= 1.001 * solution.gap + ROUNDING
+    gap = oracle.gap if solution.lam else oracle.unpenalised_gap
+    return oracle.null_objective > 1e-15 and not gap(solution) <= 1.001 * solution.gap + ROUNDING
 
 
 def _squared_errors(case, cv, fold):
@@ -34,19 +35,22 @@ def _judge_fold(case, cv, fold):
     if any(_is_false(oracle, solution) for solution in fold.solutions[::every]):
         return f"false certificate: fold {fold.number}"
     for solution, refit in list(zip(fold.solutions, fold.refits, strict=False))[::every]:
-        is_moderate = not isinstance(options["family"], bg.Cox) or np.ptp(case.X @ refit.coef.T) < _WIDEST_ETA
-        if is_moderate and _is_false(Oracle(case.X, case.y, **refit_options(options, solution)), refit):
+        on_support = Oracle(case.X, case.y, **refit_options(options, solution))
+        if _is_false(on_support, refit):
             return f"false certificate: a refit in fold {fold.number}"
+        if len(case.X) <= _FEW_ROWS and on_support.diverges():
+            return f"divergence not noticed: a refit in fold {fold.number}"
     if fold.on_gram:
         expected = _squared_errors(case, cv, fold)
-        if not np.allclose(cv.fold_scores[fold.number], expected, rtol=1e-6, atol=1e-20 * expected.max()):
+        found = cv.fold_scores[fold.number, np.isin(cv.lambdas, [solution.lam for solution in fold.solutions])]
+        if not np.allclose(found, expected, rtol=1e-6, atol=1e-20 * expected.max()):
             return f"wrong scores: fold {fold.number}"
     return PROVED
 
 
 def verdict(case):
     """PROVED, NOT_JUDGED, or a fault and its details."""
-    settings = case.settings | {"lambda_min_ratio": case.settings["lambda_min_ratio"] or 0.01}  # so it is not extended
+    settings = case.settings | {"lambda_min_ratio": case.settings["lambda_min_ratio"] or 0.01}
     with warnings.catch_warnings(record=True) as caught, fitted_folds() as folds:
         warnings.simplefilter("always")
         try:

@@ -53,6 +53,14 @@ def test_the_folds_and_refits_of_random_problems_are_proved():
     assert reached >= {coverage.GRAM_FOLDS, coverage.FOLLOWED}
 
 
+def test_a_cox_refit_that_is_all_but_separated_is_proved():
+    assert folds.verdict(draw(33)) == "proved"
+
+
+def test_ridge_on_a_copy_of_an_unpenalised_column_is_the_null_model():
+    assert verdict(draw(551)._replace(penalty_name="ridge")) == "null model"
+
+
 # A file's name says what once went wrong with it. All are proved now, but for these.
 OTHER_VERDICTS = {
     "divergence-after-one-long-step": "no minimiser",

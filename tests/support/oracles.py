@@ -165,6 +165,22 @@ class Oracle:
             best = min(best, found.fun / self.null_objective)
         return best
 
+    def unpenalised_gap(self, solution, n_steps=5):
+        """`gap` where no column is penalised, with the best dual point of a few Newton steps.
+
+        Along a direction that is all but flat, the first step can be so long that its dual point proves nothing.
+        """
+        eta, moves = self._point(solution)[1], self._unpenalised(self.usable)
+        value, best = self.loss.value(eta), self.gap(solution)
+        for _ in range(n_steps):
+            if best <= solution.gap + ROUNDING:  # the claim is confirmed
+                break
+            eta = eta + self._newton(eta, moves)
+            move = self._newton(eta, moves)
+            if np.ptp(move) < 10:  # or else rounding has taken over
+                best = np.fmin(best, (value - self.loss.value(eta) + self.loss.gap(eta, move, 1)) / self.null_objective)
+        return best
+
     def kkt_violation(self, solution):
         """The worst breach of a separable penalty's optimality conditions, as a share of lambda."""
         assert not self.grouped
