@@ -23,6 +23,7 @@ Array = NDArray[Any]
 GRAM_BLOCK = 2560  # the most rows that one BLAS call sums, which bounds its rounding
 MOST_CELLS = 33  # in one request: the 32 that five halvings of the rows make, and one to spare
 _ROWS_PER_CELL = 400  # in a band of X. With fewer, adding a block's product to the total is much of its cost.
+_SPARE_CELLS = 2  # that a thread may keep sums for, besides those that it is at work on
 _WORK_PER_THREAD = 1 << 22  # multiplications that repay waking another thread
 
 
@@ -74,7 +75,7 @@ class _Share(NamedTuple):
 
 
 def _shares(request: GramRequest, band: slice, threads: int) -> list[_Share]:
-    """They are of equal size. A thread meets the same few cells in every band, so it needs no sums for the others."""
+    """They are of equal size. If the cells' rows are well mixed, a thread meets the same few cells in every band."""
     if request.cells is None:
         order = np.arange(band.stop - band.start)
         edges = [0, len(order)]
@@ -129,16 +130,20 @@ class _Sums:
             else:
                 self.by_cell[cell] = left[:, block] @ scaled[:, block].T
 
+    def hand_over(self, cells: list[int], totals: dict[int, Matrix]) -> None:
+        """Move some cells' sums into `totals`."""
+        with np.errstate(invalid="ignore"):
+            for cell in cells:
+                if cell in totals:
+                    totals[cell] += self.by_cell.pop(cell)
+                else:
+                    totals[cell] = self.by_cell.pop(cell)
 
-def _totals(by_thread: Sequence[_Sums]) -> dict[int, Matrix]:
-    totals: dict[int, Matrix] = {}
-    for sums in by_thread:
-        for cell, matrix in sums.by_cell.items():
-            if cell in totals:
-                totals[cell] += matrix
-            else:
-                totals[cell] = matrix
-    return totals
+    def make_room(self, share: _Share, totals: dict[int, Matrix]) -> None:
+        """Where folds are runs of rows, every thread meets every cell in turn, and must not keep sums for them all."""
+        idle = sorted(self.by_cell.keys() - {cell for cell, _ in share.blocks})
+        if len(idle) > _SPARE_CELLS:
+            self.hand_over(idle, totals)
 
 
 def gram_matrices(get_X: Callable[[], Array], requests: Sequence[GramRequest], threads: int) -> list[dict[int, Matrix]]:
@@ -151,6 +156,7 @@ def gram_matrices(get_X: Callable[[], Array], requests: Sequence[GramRequest], t
     n_cells = max(1 if request.cells is None else int(request.cells.max()) + 1 for request in requests)
     height = min(max(threads * GRAM_BLOCK, n_cells * _ROWS_PER_CELL), 2 * threads * GRAM_BLOCK)
     n_bands = -(-n // height)
+    totals: list[dict[int, Matrix]] = [{} for _ in requests]
     sums = [[_Sums(request) for _ in range(threads)] for request in requests]
     width = max(by_thread[0].width for by_thread in sums)
     scratches = [np.empty((n // n_bands // threads + 2) * width) for _ in range(threads)]
@@ -166,6 +172,11 @@ def gram_matrices(get_X: Callable[[], Array], requests: Sequence[GramRequest], t
     for number in range(n_bands):
         band = slice(n * number // n_bands, n * (number + 1) // n_bands)
         shares = [_shares(request, band, threads) for request in requests]
+        for total, own_sums, own_shares in zip(totals, sums, shares, strict=True):
+            for thread_sums, share in zip(own_sums, own_shares, strict=True):
+                thread_sums.make_room(share, total)
         in_chunks(partial(accumulate, _in_float64(get_X()[band]), band.start, shares), threads, 1, threads)
-    with np.errstate(invalid="ignore"):
-        return [_totals(by_thread) for by_thread in sums]
+    for total, own_sums in zip(totals, sums, strict=True):
+        for thread_sums in own_sums:
+            thread_sums.hand_over(list(thread_sums.by_cell), total)
+    return totals

@@ -9,6 +9,9 @@ from bgpath._fitting import few_rows
 from bgpath._fitting.gram_subsets import SubsetGrams
 from bgpath._selection.held_out import HeldOut
 from bgpath._selection.subsamples import Subsamples
+from bgpath.designs import gram
+from bgpath.designs.base import Scaling
+from bgpath.designs.requests import GramRequest
 from tests.support.catalogue import PENALTIES, STORAGES, example_options, example_penalty, regression
 from tests.support.folds import fitted_folds, refit_options
 from tests.support.oracles import ROUNDING, Oracle
@@ -210,3 +213,25 @@ def test_ridges_folds_are_proved_on_their_own_rows():
     _, folds = _compared(X, y, bg.ElasticNet(0), rtol=1e-3)
     assert len(folds) == 3
     _recheck(X, y, folds, bg.ElasticNet(0))
+
+
+def test_an_unpenalised_constant_column_keeps_the_folds_on_their_gram_matrices():
+    X, y = regression(300, 6)
+    X[:, 0] = 1
+    factor = np.arange(6.0)
+    _, folds = _compared(X, y, penalty_factor=factor)
+    assert all(fold.on_gram for fold in folds)
+    _recheck(X, y, folds, penalty_factor=factor)
+
+
+def test_threads_keep_few_sums_where_folds_are_runs_of_rows(monkeypatch):
+    held, add = [], gram._Sums.add
+    monkeypatch.setattr(gram._Sums, "add", lambda sums, *rest: (add(sums, *rest), held.append(len(sums.by_cell))))
+    monkeypatch.setattr(gram, "GRAM_BLOCK", 16)
+    monkeypatch.setattr(gram, "_WORK_PER_THREAD", 1)
+    (X, y), cells = regression(1280, 4), np.repeat(np.arange(10, dtype=np.int8), 128)
+    request = GramRequest(Scaling(np.zeros(4), np.ones(4)), np.ones(1280), y, cells=cells)
+    (sums,) = gram.gram_matrices(lambda: X, [request], threads=2)
+    assert max(held) <= 3
+    for cell, rows in enumerate(np.split(np.c_[X, y], 10)):
+        np.testing.assert_allclose(sums[cell], rows.T @ rows, rtol=1e-12)
