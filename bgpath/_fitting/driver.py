@@ -69,13 +69,19 @@ def fits_in_lock_step(design: Design, size: FitSize) -> int:
     return max(min(int(design.shared_memory // each), _MOST_IN_LOCK_STEP), 1)
 
 
+def memory_beside(design: Design) -> float:
+    """The bytes that many fits on an X in memory may take: a third of its size in float64."""
+    n, d = design.shape
+    return max(8 * n * d / 3, _ALWAYS_AVAILABLE)
+
+
 def _fits_side_by_side(design: Design, size: FitSize, threads: int) -> int:
-    """As many as take a third of X's size in float64; for an X in memory, at least two."""
+    """As many as memory allows; for an X in memory, at least two."""
     n, d = design.shape
     available = design.working_memory
     is_in_memory = available == math.inf
     if is_in_memory:
-        available = max(8 * n * d / 3, _ALWAYS_AVAILABLE)
+        available = memory_beside(design)
     if not size.reads_x or size.uses_gram(design):
         threads = min(threads, int(available // (_GRAM_COPIES * 8 * d * d)))
     if not size.reads_x:

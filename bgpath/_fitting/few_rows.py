@@ -90,7 +90,7 @@ def on_few_rows(problem: Problem, gram: Gram) -> Problem:
 def complete_working_set(problem: Problem) -> WorkingSet:
     """Most columns will enter, so screening would save nothing."""
     working = WorkingSet(problem)
-    working.add(problem.variables(problem.screening_scale.nonzero()[0]))
+    working.add_all()
     return working
 
 

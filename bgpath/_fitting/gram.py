@@ -14,7 +14,7 @@ from bgpath._common.arrays import Indices, Vector
 from bgpath._fitting.few_rows import complete_working_set, on_few_rows
 from bgpath._fitting.gram_matrix import Gram, GramStore, can_be_proved, gram_pays, suits_gram
 from bgpath._solver.null_model import NullModel
-from bgpath._solver.path import PathSegment, Start, trace, trace_unscreened
+from bgpath._solver.path import PathSegment, PathState, Start, trace
 from bgpath._solver.problem import Problem, norms_over_outputs
 from bgpath._solver.subproblem.rounding import ERROR, uncentred
 from bgpath._solver.working_set import WorkingSet
@@ -24,7 +24,6 @@ from bgpath.runtime.blas import serial_blas
 _SOLVER_TOL = 0.1  # of the tolerance; the rest is left for the allowance for rounding
 _ALWAYS_ALLOWED = 0.25  # of the user's tolerance: a search aims lower only to place its coefficients finely
 _EIGENVALUE_MARGIN = 100  # how far the least eigenvalue of a refit's columns must be above its own rounding error
-_NULL_OBJECTIVE_SLACK = 1e-9  # so that rounding never makes the null model look worse than it is
 
 
 class GramMode:
@@ -42,7 +41,9 @@ class GramMode:
         norms = gram.norms + ERROR / gram.error * np.concatenate((column_means, response_means))
         self._column_norms = norms[:d]
         self._response_norms = norms[d:]
-        self._worst_ratio = float(problem.penalty.kkt_ratio(norms[:d] / problem.limits.factor).max())
+        # A constant column is left out, and its penalty factor may be 0.
+        self._factor = np.where(problem.screening_scale > 0, problem.limits.factor, np.inf)
+        self._worst_ratio = float(problem.penalty.kkt_ratio(norms[:d] / self._factor).max())
 
     def _sizes(self, segment: PathSegment) -> Vector:
         """||y|| + sum_j |w_j| norm_j for each solution, or the Euclidean norm of that over the outputs."""
@@ -68,26 +69,48 @@ class GramMode:
         penalty = segment.lambdas * segment.penalty
         loss_error = gram.error * size**2 + 2 * gram.scale_error * self.objective
         if self.problem.penalty.is_ridge:
-            norm = np.linalg.norm(self._column_norms / np.sqrt(self.problem.limits.factor))
+            norm = np.linalg.norm(self._column_norms / np.sqrt(self._factor))
             root = gram.error * norm * size / np.sqrt(2 * segment.lambdas) + 4 * gram.scale_error * np.sqrt(penalty)
             return loss_error + root * (2 * np.sqrt(segment.gap) + root)
         shrink = gram.error * self._worst_ratio * size / segment.lambdas + 2 * gram.scale_error
         loss = segment.loss + loss_error
         return loss_error + shrink * (2 * penalty + 2 * np.sqrt(segment.gap) * np.sqrt(loss) + shrink * loss)
 
-    def _lambda_max(self, columns: Indices) -> float:
+    def _lambda_max(self) -> float:
         """Or more, if there are bounds."""
         problem = self.problem
+        columns = problem.penalised
         abs_gradient = norms_over_outputs(np.abs(self.gram.matrix[problem.design.shape[1] :, columns]))
         return problem.penalty.lambda_max(abs_gradient / problem.limits.factor[columns], columns)
+
+    def _on_few_rows(
+        self, working: WorkingSet, lambdas: Vector, tol: float, loss_target: float, start: Start | None
+    ) -> Iterator[PathSegment]:
+        """Every variable is penalised, so the null model is zero and needs no fit."""
+        lambda_max = self._lambda_max()
+        n_null = int(np.count_nonzero(lambdas >= lambda_max))
+        if n_null:
+            zeros = np.zeros(n_null)
+            empty = np.empty((n_null, 0))
+            yield PathSegment(
+                variables=working.variables[:0],
+                lambdas=lambdas[:n_null],
+                coef=empty,
+                loss=zeros + self.objective,
+                gap=zeros,
+                penalty=zeros,
+                eta=empty,
+            )
+        if n_null < len(lambdas):
+            working.set_null_objective(self.objective)
+            state = PathState(working, lambda_max, self.objective, lambdas[n_null:], tol, loss_target, start)
+            yield from state.segments()
 
     def trace(
         self, working: WorkingSet, lambdas: Vector, tol: float, loss_target: float, start: Start | None
     ) -> Iterator[PathSegment]:
         """Solutions whose gaps hold on X. The caller must see whether they are within `tol`."""
-        top = self._lambda_max(self.problem.screening_scale.nonzero()[0])
-        working.set_null_objective(self.objective * (1 + _NULL_OBJECTIVE_SLACK))
-        for segment in trace_unscreened(working, self.objective, top, lambdas, _SOLVER_TOL * tol, loss_target, start):
+        for segment in self._on_few_rows(working, lambdas, _SOLVER_TOL * tol, loss_target, start):
             yield segment._replace(gap=segment.gap + self._allowance(segment))
 
     def allowed_gap(self, tol: float) -> float:

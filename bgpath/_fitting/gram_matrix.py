@@ -23,7 +23,7 @@ _LEAST_ROWS = 1000  # with fewer, X itself stays in the cache
 # The cost model, for each row of X. The Gram matrix costs d^2.
 _COLUMNS_PER_ROUND = 200  # for one lambda, each column that is in the working set
 _COLUMNS_PER_SETUP = 150  # for a fit on some of the rows, each column's moments and its first scan
-_LEAST_LAMBDAS = 10  # what a short grid counts as, with its hidden steps
+LEAST_LAMBDAS = 10  # what a short grid counts as, with its hidden steps
 _LIKELY_TO_ENTER = 2  # a KKT ratio, at the null model and the last lambda
 _HELD_PER_FEATURE = 2  # the columns that a path reads, for each feature that it may have
 
@@ -70,7 +70,7 @@ def gram_pays(null: NullModel, lambdas: Vector, most_features: float, n_fits: fl
         return True
     kkt_ratio = problem.penalty.kkt_ratio(null.screen.bounds.max(axis=0)) * (null.residual_unit / lambdas[-1])
     n_entering = min(int(np.count_nonzero(kkt_ratio > _LIKELY_TO_ENTER)), _HELD_PER_FEATURE * most_features)
-    n_solves = n_fits * problem.n_outputs * max(len(lambdas), _LEAST_LAMBDAS)
+    n_solves = n_fits * problem.n_outputs * max(len(lambdas), LEAST_LAMBDAS)
     return _COLUMNS_PER_ROUND * n_solves * n_entering >= cost
 
 

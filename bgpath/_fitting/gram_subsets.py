@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath._fitting.driver import Fit
+from bgpath._fitting.driver import Fit, memory_beside
 from bgpath._fitting.few_rows import RecycledWorkingSet
 from bgpath._fitting.gram import GramMode, largest_response
 from bgpath._fitting.gram_matrix import (
@@ -41,7 +41,6 @@ from bgpath.designs.gram import MOST_CELLS
 from bgpath.designs.requests import GramRequest
 from bgpath.families.gaussian import targets_of
 
-_ALWAYS_AVAILABLE = 128e6  # bytes for the cells' sums, or else a third of X's size in float64
 _LEAST_CELLS = 3  # that one split makes
 _ROUNDING_MARGIN = 4  # a variance within this many times its error may be zero
 _ELSEWHERE = 0  # the cell of the rows that no split has listed
@@ -101,7 +100,7 @@ class SubsetGrams:
         self._split = split
         self._count = count
         self._width = d + problem.n_outputs + 1
-        available = min(max(8 * n * d / 3, _ALWAYS_AVAILABLE), problem.design.working_memory)
+        available = min(memory_beside(problem.design), problem.design.working_memory)
         self._most_cells = min(max(int(available / (8 * self._width**2)), _LEAST_CELLS), MOST_CELLS)
         self._error = gram_error(n, self._width)
         self._response_spread = largest_response(problem)

@@ -19,6 +19,7 @@ import scipy.sparse as sp
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._fitting.gram import trace_with_gram
+from bgpath._fitting.gram_matrix import LEAST_LAMBDAS
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment, Start, trace
 from bgpath._solver.problem import Problem
@@ -42,11 +43,8 @@ _EIGEN_COST = 10  # times n^3
 _FIXED_COST = 1e8  # of setting up a second problem: about a millisecond
 _VALUE_COST = 90  # for the solver, of each stored value at each lambda
 _COLUMN_COST = 20_000  # the same, of each column
-_LEAST_LAMBDAS = 10  # what a short grid counts as, with its hidden steps
 
-_WIDEST_RANGE = (
-    1e200  # of the sum of squares of A, and its inverse: the allowance then neither overflows nor underflows
-)
+_WIDEST_RANGE = 1e200  # of the sum of squares of A, and its inverse: the allowance then stays within float64
 _SOLVER_TOL = 0.5  # of the tolerance; the rest is left for the allowance for rounding
 # While no row's linear predictor is off by more than the first, no curvature has grown by more than the second.
 _LONGEST_ETA_ERROR = 0.1
@@ -69,13 +67,9 @@ def _reader(problem: Problem) -> DesignReader:
     return problem.design
 
 
-def _penalised(problem: Problem) -> Indices:
-    return problem.screening_scale.nonzero()[0]
-
-
 def _in_order(problem: Problem) -> Indices:
     """Every variable: the intercepts, the unpenalised ones, and then the others, output by output."""
-    return np.concatenate((problem.intercepts, problem.variables(problem.free), problem.variables(_penalised(problem))))
+    return np.concatenate((problem.intercepts, problem.variables(problem.free), problem.variables(problem.penalised)))
 
 
 def _pays(null: NullModel, lambdas: Vector) -> bool:
@@ -83,11 +77,11 @@ def _pays(null: NullModel, lambdas: Vector) -> bool:
     n = problem.design.shape[0]
     if not problem.penalty.is_ridge or null.lambda_max < math.inf or null.only_rounding_left or n > MAX_ROWS:
         return False
-    columns = _penalised(problem)
+    columns = problem.penalised
     _, lower, upper = problem.limits
     if problem.bounded and (np.isfinite(lower[columns]).any() or np.isfinite(upper[columns]).any()):
         return False
-    n_solves = max(len(lambdas), _LEAST_LAMBDAS) * problem.n_outputs
+    n_solves = max(len(lambdas), LEAST_LAMBDAS) * problem.n_outputs
     stored = float(problem.design.lengths(columns, problem.scaling.centre).sum())
     on_columns = n_solves * (_VALUE_COST * stored + _COLUMN_COST * len(columns))
     # With orthogonal columns, a solve takes half the passes.
@@ -98,7 +92,7 @@ def _pays(null: NullModel, lambdas: Vector) -> bool:
 
 def _components_of(problem: Problem) -> _Components | None:
     """None if the inner products are beyond the range of float64."""
-    columns = _penalised(problem)
+    columns = problem.penalised
     root_factor = np.sqrt(problem.limits.factor[columns])
     inv_scale = np.zeros(problem.design.shape[1])
     inv_scale[columns] = problem.scaling.inv_scale[columns] / root_factor

@@ -29,7 +29,6 @@ _ALWAYS_TRIED = 1000  # unpenalised columns: so few may outnumber the rows, as t
 _ROUNDING_CORRELATION = 1e-14  # with the residual: what rounding alone could give
 _FLOAT32_CORRELATION = 1e-6  # with the residual: what a float32 copy of an unpenalised column could have
 _LEAST_BASELINE = 1e-12  # of the null objective; rounding hides a gap that is a small fraction of any less
-_NULL_OBJECTIVE_SLACK = 1e-9  # so that rounding never makes the null model itself look worse than it is
 _WIDEST_RATIO = 1e135  # between lambda_max and the residual; the screen squares it
 # lambda_max is sought among the columns whose bounds are near the highest, and then among more if need be.
 _FIRST_CUTOFF = 0.9
@@ -77,7 +76,7 @@ class NullModel:
         null_loss = intercept_only.loss.item(0)
         self.objective = null_loss if null_loss > problem.response.loss.resolution else 0.0
         self.baseline_loss = min(max(self.solution.loss.item(0), _LEAST_BASELINE * self.objective), self.objective)
-        self.working.set_null_objective(null_loss * (1 + _NULL_OBJECTIVE_SLACK))
+        self.working.set_null_objective(null_loss)
 
         self.residual_unit = greatest(np.abs(intercept_only.duals)) or 1.0
         self.residual = self.solution.duals[0] / self.residual_unit

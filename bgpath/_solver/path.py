@@ -11,6 +11,7 @@ X, it asks of its problem's design, which may hold the request until other paths
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -33,7 +34,6 @@ LEAST_STEP_RATIO = 0.7
 _ROWS_PER_VARIABLE = 10
 _LEAST_RATIO_WITH_FEW_VARIABLES = 0.01
 HIDDEN_TOL = 1e-4  # of the baseline loss: they are only warm starts
-_UNSCREENED_VALUES = 1 << 15  # coefficients in a batch that needs no check: they take a few milliseconds
 _SHORT_REMAINDER = 3  # lambdas of a failed batch: so few begin the next one, and are not checked by themselves
 
 
@@ -79,37 +79,55 @@ class Start(NamedTuple):
 class PathState:
     """One path on its way down: that of one response, fold or subsample. It proposes solutions and accepts verdicts.
 
-    It takes over the null model's working set and screen. `lambdas` are below lambda_max.
+    `lambdas` are below lambda_max, and `top` is the lambda of the working set's present solution. `null` gives the
+    screen and any h of a penalty h(f). A working set that holds every variable, under a plain penalty, can do without.
     """
 
-    def __init__(self, null: NullModel, lambdas: Vector, tol: float, loss_target: float, start: Start | None) -> None:
-        top = null.grid_start if start is None else min(start.lam, null.grid_start)
-        self._working = working = null.working
-        has_few_variables = working.complete and _ROWS_PER_VARIABLE * len(working) <= null.problem.n_counted
+    def __init__(
+        self,
+        working: WorkingSet,
+        top: float,
+        baseline_loss: float,
+        lambdas: Vector,
+        tol: float,
+        loss_target: float,
+        start: Start | None,
+        null: NullModel | None = None,
+    ) -> None:
+        self._working = working
+        top = top if start is None else min(start.lam, top)
+        if not lambdas[0] < top < math.inf:  # it is infinite for ridge, whose path has no kinks to step through
+            top = lambdas[0]
+        has_few_variables = working.complete and _ROWS_PER_VARIABLE * len(working) <= working.problem.n_counted
         least_ratio = _LEAST_RATIO_WITH_FEW_VARIABLES if has_few_variables else LEAST_STEP_RATIO
-        self._lambdas, self._requested = _with_hidden_steps(max(top, lambdas[0]), lambdas, least_ratio)
+        self._lambdas, self._requested = _with_hidden_steps(top, lambdas, least_ratio)
         self._tolerances = filled(len(self._lambdas), tol)
         if self._requested is not None:
-            self._tolerances[~self._requested] = max(tol, HIDDEN_TOL * null.baseline_loss)
+            self._tolerances[~self._requested] = max(tol, HIDDEN_TOL * baseline_loss)
         self._loss_target = loss_target
         working.record_only_what_paths_need()
         if not working.complete:
+            assert null is not None
             self._screen = null.screen
             self._planner = BatchPlanner(null.screen, working, null.solution, null.effective_start, null.residual_unit)
-        self._solver = EffectiveLambda(null.working)
-        if null.transform is not None:
+        self._solver = EffectiveLambda(working)
+        if null is not None and null.transform is not None:
             self._solver = EffectiveLambdaSearch(
-                null.working, null.transform, null.effective_start, null.known_effective_lambdas
+                working, null.transform, null.effective_start, null.known_effective_lambdas
             )
         self._n_verified = 0
         self._batch_end = 0
-        if start is not None:  # its own variables are the working set for the first lambda
-            self._working.set(*start.point)
-            self._batch_end = 1
+        if start is not None:
+            working.set(*start.point)
+            if not working.complete:  # its own variables are the working set for the first lambda
+                self._batch_end = 1
 
-    @property
-    def finished(self) -> bool:
-        return self._n_verified == len(self._lambdas)
+    def segments(self) -> Iterator[PathSegment]:
+        while self._n_verified < len(self._lambdas):
+            batch = self.propose()
+            verdict = self.check(batch)
+            yield self.accept(batch, verdict)
+            self.add_violators(batch, verdict)
 
     def propose(self) -> SolutionBatch:
         """Steps 1 and 2. The solutions may stop short of the batch's end, as they do at the loss target."""
@@ -161,53 +179,10 @@ def trace(
         some = lambdas[first : min(first + LONGEST_BATCH, n_null)]
         rows = np.zeros(len(some), np.int64) if len(some) > 1 else slice(1)
         yield PathSegment.of(null.variables, some, null.solution, rows)
-    if n_null == len(lambdas):
-        return
-
-    state = PathState(null, lambdas[n_null:], tol, loss_target, start)
-    while not state.finished:
-        batch = state.propose()
-        verdict = state.check(batch)
-        yield state.accept(batch, verdict)
-        state.add_violators(batch, verdict)
-
-
-def trace_unscreened(
-    working: WorkingSet,
-    null_loss: float,
-    lambda_max: float,
-    lambdas: Vector,
-    tol: float,
-    loss_target: float,
-    start: Start | None,
-) -> Iterator[PathSegment]:
-    """`trace` for a working set that holds every variable, all of them penalised. Only step 2 is left."""
-    n_null = int(np.count_nonzero(lambdas >= lambda_max))
-    if n_null:
-        zeros = np.zeros(n_null)
-        empty = np.empty((n_null, 0))
-        yield PathSegment(working.variables[:0], lambdas[:n_null], empty, zeros + null_loss, zeros, zeros, empty)
-    if n_null == len(lambdas):
-        return
-    if start is not None:
-        working.set(*start.point)
-    top = lambda_max if start is None else min(start.lam, lambda_max)
-    if top == np.inf:  # as for ridge, whose path has no kinks to step through
-        top = lambdas[n_null]
-    grid, requested = _with_hidden_steps(max(top, lambdas[n_null]), lambdas[n_null:], LEAST_STEP_RATIO)
-    if requested is None:
-        requested = np.ones(len(grid), bool)
-    working.record_only_what_paths_need()
-    tolerances = np.where(requested, tol, max(tol, HIDDEN_TOL * null_loss))
-    length = max(LONGEST_BATCH, _UNSCREENED_VALUES // len(working))
-    first = 0
-    while first < len(grid):
-        with CountingSteps(working):
-            batch = working.solve(grid[first : first + length], tolerances[first : first + length], loss_target)
-        solved = requested[first : first + len(batch.lambdas)]
-        rows = slice(None) if solved.all() else solved.nonzero()[0]
-        yield PathSegment.of(working.variables, batch.lambdas[rows], batch, rows)
-        first += len(solved)
+    if n_null < len(lambdas):
+        rest = lambdas[n_null:]
+        state = PathState(null.working, null.grid_start, null.baseline_loss, rest, tol, loss_target, start, null)
+        yield from state.segments()
 
 
 def _with_hidden_steps(top: float, lambdas: Vector, least_ratio: float) -> tuple[Vector, Flags | None]:

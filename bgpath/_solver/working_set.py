@@ -16,6 +16,7 @@ from bgpath._solver.subproblem.workspace import Workspace, build_workspace
 from bgpath.designs.columns import Columns, products
 
 FEWEST_DROPPED = 64  # variables, besides an eighth of all: dropping fewer would not repay moving the others' columns
+_NULL_OBJECTIVE_SLACK = 1e-9  # so that rounding never makes the null model itself look worse than it is
 _EVERYTHING = Recorded()
 
 
@@ -263,7 +264,7 @@ class WorkingSet:
 
     def set_null_objective(self, objective: float) -> None:
         """No warm start may be worse than this."""
-        self._control.null_objective = objective
+        self._control.null_objective = objective * (1 + _NULL_OBJECTIVE_SLACK)
 
     def trust_projection(self, trusting: bool) -> None:
         """Whether gaps may rest on a projection of any length. Such a gap proves nothing."""

@@ -74,3 +74,12 @@ def test_several_outputs_are_solved_on_it(option, grams, monkeypatch):
     X, y = regression(1200, 20, family="multigaussian")
     certified_path(X, y, every=3, **example_options(option, 1200, 20, "multigaussian"))
     assert len(grams) == 1
+
+
+@pytest.mark.parametrize("penalty", [bg.L1(), bg.ElasticNet(0)])
+def test_an_unpenalised_column_of_ones_changes_nothing(penalty, grams, monkeypatch):
+    monkeypatch.setattr("bgpath._solver.path.PathState", None)
+    X, y = regression(1200, 20)
+    path = certified_path(np.c_[np.ones(1200), X], y, penalty, every=3, penalty_factor=np.arange(21) > 0)
+    assert len(grams) == 1
+    np.testing.assert_allclose(path[-1].coef, np.r_[0, bg.fit(X, y, penalty, lam=path.lambdas[-1]).coef], atol=1e-3)

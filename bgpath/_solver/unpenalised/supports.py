@@ -23,7 +23,7 @@ from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.duality_gap import LONGEST_CHANGE, RESOLUTION
 from bgpath._solver.subproblem.factoring import hessian_times_entrants
 from bgpath._solver.subproblem.line_search import ROUNDING, ROUNDING_PER_ROW
-from bgpath._solver.subproblem.rounding import ERROR, uncentred, uncentred_y
+from bgpath._solver.subproblem.rounding import ERROR, SAFETY, uncentred, uncentred_y
 from bgpath._solver.subproblem.state import Control
 from bgpath._solver.subproblem.workspace import team_for
 from bgpath._solver.working_set import WorkingSet
@@ -42,7 +42,6 @@ _USUAL_STEPS = 2  # that a support would take even with a fresh factor
 _FACTOR_STEPS = 3  # a fresh factor costs this many steps, and one more for every so many variables
 _VARIABLES_PER_STEP = 12
 _STALEST = 1e3  # times a row's curvature. An older one that is larger could hide a row that is predicted perfectly.
-_SAFETY = 3.0  # on the allowance for rounding, as for any other gap
 _QUICK_WORK = 1 << 26  # values read, over all supports, that take too little time for Ctrl-C to matter
 
 
@@ -137,7 +136,7 @@ def _allowance(at: _Iterate, active: Indices, loss: float) -> float:
     for j in each(active):
         squares += at.coef[j] ** 2 * (at.square[j] + total_curvature * at.mean[j] ** 2)
     eta_error = ERROR * math.sqrt(squares)
-    return _SAFETY * (RESOLUTION * abs(loss) + eta_error * (math.sqrt(2 * abs(loss)) + eta_error))
+    return SAFETY * (RESOLUTION * abs(loss) + eta_error * (math.sqrt(2 * abs(loss)) + eta_error))
 
 
 @routine
