@@ -12,12 +12,19 @@ from tests.support.oracles import Oracle
 
 NOT_JUDGED = "no folds to judge"  # the fit on all rows has its own verdict
 _RECHECKED = 3  # solutions in each fold
+_CVXPY_ACCURACY = 1e-7
 _FEW_ROWS = 100  # for a linear programme. With more, these problems are seldom separated.
 
 
 def _is_false(oracle, solution):
     gap = oracle.gap if solution.lam else oracle.unpenalised_gap
-    return oracle.null_objective > 1e-15 and not gap(solution) <= 1.001 * solution.gap + ROUNDING
+    if oracle.null_objective <= 1e-15 or gap(solution) <= 1.001 * solution.gap + ROUNDING:
+        return False
+    # A column at its bound may depend on the others. Rounding then gives its gradient a sign that proves nothing.
+    at_bound = oracle.usable & oracle.limits.pinned(solution.coef * oracle.scale)
+    if not solution.lam and at_bound.any() and oracle.gap(solution) == np.inf:
+        return not oracle.objective(solution) - oracle.optimum(0) <= solution.gap + _CVXPY_ACCURACY
+    return True
 
 
 def _squared_errors(case, cv, fold):

@@ -60,7 +60,7 @@ def test_every_folds_gaps_hold_on_its_own_rows(option, family):
     X, y = regression(300, 10, family=family)
     X[:, 4] = 2.5
     options = example_options(option, 300, 10, family)
-    _, folds = _compared(X, y, bg.ElasticNet(0.5), relax=[0, 0.5], rtol=1e-3, **options)
+    _, folds = _compared(X, y, bg.ElasticNet(0.5), relax=[0, 0.5], rtol=1e-3, tol=1e-9, **options)
     assert all(fold.on_gram and fold.refits for fold in folds)
     _recheck(X, y, folds, bg.ElasticNet(0.5), **options)
 

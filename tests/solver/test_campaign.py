@@ -57,6 +57,10 @@ def test_a_cox_refit_that_is_all_but_separated_is_proved():
     assert folds.verdict(draw(33)) == "proved"
 
 
+def test_a_refit_with_dependent_columns_at_their_bounds_is_proved():
+    assert folds.verdict(draw(7156)) == "proved"
+
+
 def test_ridge_on_a_copy_of_an_unpenalised_column_is_the_null_model():
     assert verdict(draw(551)._replace(penalty_name="ridge")) == "null model"
 
