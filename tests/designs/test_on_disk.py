@@ -25,6 +25,12 @@ def test_a_map_gives_the_path_in_memory(order, options, tmp_path):
     assert_same_path(bg.fit_path(design, y, **options), bg.fit_path(X, y, **options))
 
 
+def test_a_short_path_on_a_row_major_file_takes_two_batches(tmp_path):
+    X, y, _ = bg.simulate(400, 10_000, 10)
+    design = bg.prepare(_mapped(np.ascontiguousarray(X), tmp_path), memory_limit=10**7)
+    assert bg.fit_path(design, y, max_features=30).work.passes == 5  # one for lambda_max, and two for each batch
+
+
 def test_bands_of_rows_keep_constants_exact_and_skip_weightless_rows(tmp_path):
     X = regression(1000, 600)[0]
     X[:, 0], X[:, 1], X[:, 2] = 0.1, np.where(np.arange(1000) < 300, 7, 0.3), np.arange(1000) >= 512

@@ -49,6 +49,7 @@ _TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join 
 _MOST_MARGIN = 0.5
 _FIRST_ERROR_RATE = 0.3  # a forecast's worst shortfall in the KKT ratio, for each unit of log lambda
 _SAFETY = 1.5  # on that rate. A batch that fails its check is about half solved again.
+_SAFETY_IF_SCANS_READ_X = 1.15  # there a wider margin shortens the batches, and each one more costs up to two passes
 _LEAST_SPAN = 0.01
 _SHORTENING = 0.35  # the number of candidates grows about as the batch's length to the power 1 / this
 
@@ -80,6 +81,7 @@ class BatchPlanner:
         self._least_margin = _SHORT_COLUMN_MARGIN if generous else _MARGIN
         self._least_spare = _SHORT_COLUMN_SPARE if generous else _SPARE
         self._error_rate = _FIRST_ERROR_RATE
+        self._safety = _SAFETY if problem.design.scan_cost == 1 else _SAFETY_IF_SCANS_READ_X
 
         # The latest forecast. A span of 0 means that there has been none.
         self._span = 0.0
@@ -109,7 +111,7 @@ class BatchPlanner:
     def _forecast(self, lam: float) -> None:
         """List the candidates for a batch that ends at `lam`."""
         self._span = max(math.log(self._lambda / lam), _LEAST_SPAN)
-        self._cutoff = 1 - min(self._least_margin + _SAFETY * self._error_rate * self._span, _MOST_MARGIN)
+        self._cutoff = 1 - min(self._least_margin + self._safety * self._error_rate * self._span, _MOST_MARGIN)
         last = self._last_checked
         previous = self._previous_checked
         # The residual at lam is taken to be r_last + steps * (r_last - r_previous).
@@ -175,7 +177,7 @@ class BatchPlanner:
         places = self._candidates.searchsorted(needed)
         if len(self._candidates) and all_true(self._candidates.take(places, mode="clip") == needed):
             return max(1 - least(self._kkt_ratio[places]), 0.0) if len(needed) else 0.0
-        return _SAFETY * (1 - self._cutoff)  # all that is known is that some ratio was below the cutoff
+        return self._safety * (1 - self._cutoff)  # all that is known is that some ratio was below the cutoff
 
 
 def strongest(variables: Indices, kkt_ratio: Vector, count: int) -> Indices:
