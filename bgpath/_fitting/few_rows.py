@@ -112,7 +112,7 @@ class RecycledWorkingSet:
         is_alike = self._response_square / _LIKE_SIZE < square < self._response_square * _LIKE_SIZE
         in_use = np.sign(gram.units.scaling.inv_scale)
         if working is not None and is_alike and (in_use == working.problem.scaling.inv_scale).all():
-            write_gram(gram.matrix, working.problem.response.loss.data)
+            write_gram(gram.matrix, working.problem.response.loss)
             working.forget_loss()
             return working
         self._working = complete_working_set(_restated(problem, gram, *_on_identity(gram)))

@@ -54,8 +54,9 @@ def _hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> None:
     _subtract_product(loss, scratch, vector)
 
 
-def write_gram(gram: Matrix, data: Matrix) -> None:
-    """Make a loss's `data` those of this Gram matrix."""
+def write_gram(gram: Matrix, loss: LossKernels) -> None:
+    """Turn a loss from `from_gram` into that of another Gram matrix of the same size."""
+    data = loss.data
     d = len(gram) - 1
     data[: d + 1, :d] = gram[:, :d]
     data[DIAGONAL, :d] = gram.diagonal()[:d]
@@ -69,7 +70,6 @@ def from_gram(gram: Matrix) -> Response:
     """
     d = len(gram) - 1
     data = aligned((d - PRODUCTS, padded(d)))
-    write_gram(gram, data)
     loss = make_loss(
         data,
         evaluate=_evaluate,
@@ -80,6 +80,7 @@ def from_gram(gram: Matrix) -> Response:
         by_row=False,
         resolution=LOSS_ROUNDING * gram[d, d],
     )
+    write_gram(gram, loss)
     every_row = np.ones(d, bool)
     margins = partial(row_margins, every_row, every_row)
     return Response(loss=loss, offset=pad_rows(np.zeros(d)), shift=np.zeros(1), margins=margins)

@@ -44,11 +44,14 @@ _SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be abl
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
 # That holds for a batch of this many lambdas or more. A shorter one pays for each fewer times, so may hold more.
 _AMPLE_BATCH = 8
+_SMALL_WORKING_SET = 250_000  # values. Beyond so few, memory limits that to twice the usual share of the columns.
 _TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join it, to save a batch of their own
 
 _MOST_MARGIN = 0.5
-_FIRST_ERROR_RATE = 0.3  # a forecast's worst shortfall in the KKT ratio, for each unit of log lambda
-_SAFETY = 1.5  # on that rate. A batch that fails its check is about half solved again.
+_FIRST_MARGIN_RATE = (
+    0.345  # the margin for each unit of log lambda, until forecasts' shortfalls in the KKT ratio are known
+)
+_SAFETY = 1.5  # on their worst rate. A batch that fails its check is about half solved again.
 _SAFETY_IF_SCANS_READ_X = 1.15  # there a wider margin shortens the batches, and each one more costs up to two passes
 _LEAST_SPAN = 0.01
 _SHORTENING = 0.35  # the number of candidates grows about as the batch's length to the power 1 / this
@@ -80,8 +83,8 @@ class BatchPlanner:
         generous = problem.design.shape[0] <= _SHORT_COLUMN and not problem.penalty.ties_magnitudes
         self._least_margin = _SHORT_COLUMN_MARGIN if generous else _MARGIN
         self._least_spare = _SHORT_COLUMN_SPARE if generous else _SPARE
-        self._error_rate = _FIRST_ERROR_RATE
         self._safety = _SAFETY if problem.design.scan_cost == 1 else _SAFETY_IF_SCANS_READ_X
+        self._error_rate = _FIRST_MARGIN_RATE / self._safety
 
         # The latest forecast. A span of 0 means that there has been none.
         self._span = 0.0
@@ -104,7 +107,9 @@ class BatchPlanner:
         problem = self._problem
         design = problem.design
         by_scans = design.shape[1] * problem.n_penalty_terms // _COLUMNS_PER_SPARE
-        spare = max(by_scans, self._least_spare // problem.outputs_per_term) * max(_AMPLE_BATCH / length, 1)
+        usual = max(by_scans, self._least_spare // problem.outputs_per_term)
+        affordable = max(_SMALL_WORKING_SET / design.shape[0], 2 * by_scans)
+        spare = max(usual, min(usual * _AMPLE_BATCH / length, affordable))
         room = design.working_memory / (8 * design.shape[0]) - n_active
         return n_active + max(int(min(design.scan_cost * max(spare, n_active // 2), room)), _SPARE_WITHOUT_MEMORY)
 

@@ -260,7 +260,7 @@ def _residual_square(step: Step, system: NewtonSystem) -> float:
 def iterate_with_deflation(
     at: int, sub: Subproblem, point: Point, step: Step, manifold: ActiveManifold, system: NewtonSystem, forcing: float
 ) -> int:
-    """Add the solution for `state.RIGHT_SIDE` to `step.target`. Returns the iterations, or -1 if there are too many blocks."""
+    """Add the solution for `state.RIGHT_SIDE` to `step.target`. Returns the iterations: -1 for too many blocks."""
     raise NotImplementedError
 
 

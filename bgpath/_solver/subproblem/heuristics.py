@@ -24,6 +24,7 @@ MOST_PROVISIONAL_FAILURES = 3
 FORGIVEN_FAILURES = 0.25
 
 TALL_RATIO = 10  # rows for each active variable
+LEAST_TALL_ROWS = 500
 # Multiples of the root mean square of the active variables' KKT errors. See `list_clear_violators`.
 CLEAR_MARGIN = 0.5
 NEAR_COPY_MARGIN = 4
@@ -115,7 +116,7 @@ def needs_fresh_factor(sub: Subproblem, point: Point, turn: int) -> bool:
 @inlined
 def _is_tall(point: Point, n_active: int) -> bool:
     """If so, the variables hardly disturb one another: iterations converge fast, and the manifold holds."""
-    return TALL_RATIO * n_active < len(point.eta)
+    return max(TALL_RATIO * n_active, LEAST_TALL_ROWS) < len(point.eta)
 
 
 @routine
