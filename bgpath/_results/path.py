@@ -22,7 +22,6 @@ from bgpath.errors import InputError
 
 _BY_LAMBDA = ("lambdas", "intercept", "gap", "deviance_ratio", "tau")
 _COMMON = tuple(field.name for field in fields(Fitted))
-_NOT_WORTH_CUTTING = 10_000  # coefficients: they take little memory, and a small fit would notice the time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -239,12 +238,6 @@ class Path(Fitted):
             f"{self.n_nonzero.max(initial=0):,} of {self.by_class[0].shape[1]:,} features, "
             f"worst gap {self.gap.max(initial=0):.1e}>"
         )
-
-
-def end_of(path: Path) -> Path:
-    """Something small whose last model is that of a path just traced. `path[-1]` itself would be dense."""
-    is_small = sum(matrix.nnz for matrix in path.by_class) <= _NOT_WORTH_CUTTING and path.baseline is None
-    return path if is_small else path._part(slice(-1, None))
 
 
 def join_paths(first: Path, second: Path) -> Path:

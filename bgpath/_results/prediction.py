@@ -10,10 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from bgpath._tables.applying import NewRows, blocks_of
+from bgpath._tables.applying import NewRows
 from bgpath._tables.rows import check_same_rows, without_missing
 from bgpath._tables.schema import Schema
-from bgpath.designs.base import Design
 from bgpath.errors import InputError
 from bgpath.families.base import Family
 from bgpath.families.offsets import output_offsets, row_offsets
@@ -62,13 +61,13 @@ class Coefficients(NamedTuple):
 
         return cls(used=used, of=of, intercept=np.array(intercept, ndmin=2), multi_output=coef.ndim == 2)
 
-    def constant_part(self, offset: Any, n: int, rows: NDArray[Any] | slice = slice(None)) -> Reals:
+    def constant_part(self, offset: Any, n: int) -> Reals:
         """The offset plus the intercept, of shape (rows, models, outputs)."""
         if self.multi_output:
             by_row = output_offsets(offset, n, self.intercept.shape[1])
         else:
             by_row = row_offsets(offset, n)[:, None]
-        return by_row[rows, None] + self.intercept
+        return by_row[:, None] + self.intercept
 
     def add_product(self, eta: Reals, features: NDArray[np.int64], values: Any) -> None:
         coef = self.of(features).reshape(len(features), -1)
@@ -79,27 +78,10 @@ class Coefficients(NamedTuple):
         return eta if self.multi_output else eta[:, :, 0]
 
 
-def linear_predictor(
-    design: Design,
-    coef: tuple[sp.csr_array, ...],
-    intercept: Reals,
-    offset: Any,
-    rows: NDArray[Any] | slice = slice(None),
-) -> Reals:
-    """For some rows of the design that the models were fitted on: (rows, models), or (rows, models, outputs)."""
-    coefficients = Coefficients.of_path(coef, intercept)
-    eta = coefficients.constant_part(offset, design.shape[0], rows)
-    for features in blocks_of(coefficients.used, design.shape[0]):
-        columns = design.take(features)
-        coefficients.add_product(eta, features, (columns if sp.issparse(columns) else np.asarray(columns))[rows])
-    design.check_unchanged()
-    return coefficients.squeezed(eta)
-
-
 def new_linear_predictor(
     coefficients: Coefficients, schema: Schema, X: Any, by_row: dict[str, Any], unseen: str, absent: str
 ) -> tuple[Reals, dict[str, Any]]:
-    """The same for new rows, with NaN in those that the rule for missing values leaves out.
+    """By row, model and any output, with NaN in rows that the rule for missing values leaves out.
 
     `by_row` holds the offset and any other arguments with a value for each row. They are returned with no gaps.
     """
