@@ -168,7 +168,7 @@ def forward_task(job_address: int, part: int, parts: int) -> None:
 
 
 @routine
-def _add_backward(factor: Factor, out: Vector) -> None:
+def add_backward(factor: Factor, out: Vector) -> None:
     """Solve R x = right_sides[0] by back substitution, and add x to `out` by variable."""
     R = factor.values
     inverse = factor.inverse_diagonal
@@ -196,7 +196,7 @@ def add_solution(factor: Factor, right: Vector, out: Vector) -> None:
     for i in range(padded(factor.size[0])):
         factor.right_sides[0, i] = right[factor.variable_at[i]] if factor.inverse_diagonal[i] > 0 else 0.0
     _forward(factor, 0, 1)
-    _add_backward(factor, out)
+    add_backward(factor, out)
 
 
 @routine
@@ -204,8 +204,9 @@ def delete(factor: Factor, variable: int) -> None:
     """Remove a variable's row and column from R'R, leaving a hole at its position p.
 
     With v = R[p, p + 1:], the later rows must become the factor of their own R'R + v v'. That rank-one update takes a
-    Givens rotation of each row with v (Gill et al. 1974). The same rotations are applied to right_sides[0], for `pin`.
-    v is kept too large by the factor `growth`, so that no rotation waits for the square root in the one before.
+    Givens rotation of each row with v (Gill et al. 1974). The same rotations are applied to right_sides[0], for
+    `constraints.pin`. v is kept too large by the factor `growth`, so that no rotation waits for the square root in the
+    one before.
     """
     p = factor.position[variable]
     width = padded(factor.size[0])
@@ -234,66 +235,6 @@ def delete(factor: Factor, variable: int) -> None:
             old_z = z[i]
             z[i] = cosine * old_z + scaled_sine * z_of_v
             z_of_v -= ratio * old_z
-
-
-@routine
-def pin(factor: Factor, variables: Indices, point: Vector, ends: Vector) -> None:
-    """Delete some variables, and move `point` to the nearest one, in the norm of R'R, at which they equal `ends`.
-
-    With S those variables and F the rest: point_F += H_FF^-1 H_FS (point_S - ends_S). That is the least-squares
-    solution of R_F x = R_S (point_S - ends_S), and deleting S makes R_F triangular.
-    """
-    z = factor.right_sides[0]
-    fill(z[: padded(factor.size[0])], 0.0)
-    for j in variables:
-        p = factor.position[j]
-        excess = point[j] - ends[j]
-        for i in range(p):
-            z[i] += excess * factor.values[factor.origin[i] + p]
-        z[p] += excess / factor.inverse_diagonal[p]
-        point[j] = ends[j]
-    for j in variables:
-        delete(factor, j)
-    _add_backward(factor, point)
-
-
-@routine
-def tie(factor: Factor, representative: int, other: int, ratio: float, point: Vector) -> None:
-    """Change variables, in the factor and in `point`, so that pinning `other` at 0 ties it to `representative`.
-
-    The representative's column becomes x_representative + ratio * x_other. It takes the later of the two positions,
-    which keeps R triangular. `other` takes the earlier one, with the column that is there, and its coefficient
-    becomes whatever leaves the sum of columns times coefficients unchanged.
-    """
-    R = factor.values
-    origin = factor.origin
-    early = min(factor.position[representative], factor.position[other])
-    late = max(factor.position[representative], factor.position[other])
-    if factor.position[representative] == late:
-        late_scale = 1.0
-        early_scale = ratio
-        point[other] -= ratio * point[representative]
-    else:
-        late_scale = ratio
-        early_scale = 1.0
-        tied_value = point[other] / ratio
-        point[other] = point[representative] - tied_value
-        point[representative] = tied_value
-    for i in range(late):
-        early_entry = 0.0
-        if i < early:
-            early_entry = R[origin[i] + early]
-        elif i == early:
-            early_entry = 1 / factor.inverse_diagonal[i]
-        R[origin[i] + late] = late_scale * R[origin[i] + late] + early_scale * early_entry
-    factor.inverse_diagonal[late] /= abs(late_scale)
-    if late_scale < 0:  # negating the row keeps its diagonal positive
-        for j in range(late + 1, factor.size[0]):
-            R[origin[late] + j] *= -1
-    factor.variable_at[late] = representative
-    factor.variable_at[early] = other
-    factor.position[representative] = late
-    factor.position[other] = early
 
 
 @routine

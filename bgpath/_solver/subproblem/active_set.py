@@ -12,7 +12,8 @@ from __future__ import annotations
 import math
 
 from bgpath._common.arrays import Indices
-from bgpath._solver.linalg.cholesky import Factor, pin, tie
+from bgpath._solver.linalg.cholesky import Factor
+from bgpath._solver.linalg.constraints import pin, tie
 from bgpath._solver.subproblem.state import (
     COLLISION_FRACTION,
     COLLISION_RATIO,

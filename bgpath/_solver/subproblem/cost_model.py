@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from bgpath._common.arrays import Indices
+from bgpath._solver.subproblem.heuristics import has_constant_hessian
 from bgpath._solver.subproblem.state import NewtonSystem, Point, Subproblem
 from bgpath.designs.columns import length
 from bgpath.runtime.jit import inlined, routine
@@ -63,8 +64,7 @@ def worth_factoring(
     if size > MAX_FACTOR or len(candidates) > 2 * MAX_FACTOR:
         return False
     if point.control.ill_conditioned:
-        lasts = sub.loss.quadratic and sub.penalty.piecewise_linear
-        return lasts or size <= MAX_RENEWED_FACTOR or is_stalling or (has_factor and turn > 0)
+        return has_constant_hessian(sub) or size <= MAX_RENEWED_FACTOR or is_stalling or (has_factor and turn > 0)
     if point.control.orthogonal_columns:
         return False
     if sub.penalty.unsteady_hessian:

@@ -171,6 +171,11 @@ def forcing_term(sub: Subproblem, point: Point, wanted_reduction: float, n_activ
     return min(max(0.8 * wanted_reduction, tightest), LOOSEST_FORCING)
 
 
+@inlined
+def most_iterations(factored: bool, turn: int) -> float:
+    return math.inf if factored else FIRST_ITERATIONS * ITERATIONS_GROWTH**turn
+
+
 @routine
 def adjust_damping(
     sub: Subproblem, point: Point, damping: float, factored: bool, turn: int, n_backtracks: int

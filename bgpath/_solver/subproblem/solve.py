@@ -223,7 +223,7 @@ def take_rounds(
             variables=sub.grouped.lists[VARIABLES, : n_variables_in_use(sub)] if sub.is_grouped else active,
             lam=lam,
             factored=factored,
-            most_iterations=math.inf if factored else heuristics.FIRST_ITERATIONS * heuristics.ITERATIONS_GROWTH**turn,
+            most_iterations=heuristics.most_iterations(factored, turn),
             rotated=sub.is_grouped,
         )
         if factored and n_active > len(factor.variable_at):

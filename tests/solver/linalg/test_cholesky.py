@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bgpath._solver.linalg import cholesky
+from bgpath._solver.linalg import cholesky, constraints
 from tests.support.kernels import kernel, on_team, team_of
 
 append = kernel(cholesky.append)
@@ -15,9 +15,9 @@ add_solution = kernel(cholesky.add_solution)
 close_holes = kernel(cholesky.close_holes)
 delete = kernel(cholesky.delete)
 has_small_pivot = kernel(cholesky.has_small_pivot)
-pin = kernel(cholesky.pin)
+pin = kernel(constraints.pin)
 restart = kernel(cholesky.restart)
-tie = kernel(cholesky.tie)
+tie = kernel(constraints.tie)
 
 
 class Tracked:

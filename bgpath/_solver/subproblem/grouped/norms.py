@@ -7,7 +7,7 @@ import math
 from bgpath._common.arrays import Flags, Indices, Vector
 from bgpath._solver.subproblem.state import Point, Subproblem
 from bgpath.interfaces.penalty_kernels import penalty_gap, penalty_value
-from bgpath.runtime.jit import inlined, kernel, routine, virtual
+from bgpath.runtime.jit import inlined, kernel, routine, unsigned, virtual
 
 SAFE_SQUARE = 1e280  # between it and its inverse, a sum of squares has neither overflowed nor lost digits
 
@@ -159,10 +159,13 @@ def flag_features(at: int, sub: Subproblem, coef: Vector, bound: Vector, flags: 
 def flag_candidates(sub: Subproblem, coef: Vector, bound: Vector, flags: Flags) -> None:
     """Flag all the variables of each feature that is non-zero, or whose gradient's norm may reach its threshold."""
     for first in range(sub.n_free, len(coef), sub.n_outputs):
-        is_candidate = not norm_of(bound[variables_of(sub, first)]) < sub.penalty.threshold[first]
-        for j in range(first, first + sub.n_outputs):
+        squares = 0.0  # an overflow here, or an underflow in the threshold's square, only makes a candidate
+        is_candidate = False
+        for j in range(unsigned(first), unsigned(first + sub.n_outputs)):
+            squares += bound[j] * bound[j]
             is_candidate |= coef[j] != 0
-        for j in range(first, first + sub.n_outputs):
+        is_candidate |= not squares + 1 / SAFE_SQUARE < sub.penalty.threshold[first] ** 2
+        for j in range(unsigned(first), unsigned(first + sub.n_outputs)):
             flags[j] = is_candidate
 
 
