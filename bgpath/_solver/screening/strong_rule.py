@@ -44,7 +44,8 @@ _SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be abl
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
 # That holds for a batch of this many lambdas or more. A shorter one pays for each fewer times, so may hold more.
 _AMPLE_BATCH = 8
-_SMALL_WORKING_SET = 250_000  # values. Beyond so few, memory limits that to twice the usual share of the columns.
+# But memory limits that to this many values, twice the usual share of the columns, or four times the active set.
+_SMALL_WORKING_SET = 250_000
 _TAIL = 0.25  # of a batch's length: so few lambdas at the end of the grid join it, to save a batch of their own
 
 _MOST_MARGIN = 0.5
@@ -108,7 +109,7 @@ class BatchPlanner:
         design = problem.design
         by_scans = design.shape[1] * problem.n_penalty_terms // _COLUMNS_PER_SPARE
         usual = max(by_scans, self._least_spare // problem.outputs_per_term)
-        affordable = max(_SMALL_WORKING_SET / design.shape[0], 2 * by_scans)
+        affordable = max(_SMALL_WORKING_SET / design.shape[0], 2 * by_scans, 4 * n_active)
         spare = max(usual, min(usual * _AMPLE_BATCH / length, affordable))
         room = design.working_memory / (8 * design.shape[0]) - n_active
         return n_active + max(int(min(design.scan_cost * max(spare, n_active // 2), room)), _SPARE_WITHOUT_MEMORY)
