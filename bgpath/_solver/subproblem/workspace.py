@@ -141,7 +141,10 @@ def build_workspace(
     sums_ties = penalty.has_ties and not is_grouped
     n_slots = size if sums_ties else columns.n_stored
     rounded = quantized.UNUSED
-    if is_dense and stored > WORTH_QUANTIZING and not factor_lasts and size >= LEAST_FILL * n_slots * problem.n_outputs:
+    is_well_filled = size >= LEAST_FILL * n_slots * problem.n_outputs
+    # Bounds keep unpenalised near copies from being orthogonalised, and int16 cannot tell them apart.
+    needs_all_digits = factor_lasts or (len(problem.free) > 1 and basis.has_bounds)
+    if is_dense and stored > WORTH_QUANTIZING and is_well_filled and not needs_all_digits:
         if sums_ties:
             rounded = quantized.allocate(outputs, columns.height, problem.n_outputs, team.size)
         else:
