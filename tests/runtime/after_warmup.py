@@ -32,9 +32,9 @@ def cached_kernels():
 
 
 def everyday_work(folder):
-    X, y = regression(60, 90, density=0.5)
+    X, y = regression(60, 7000, density=0.5)  # wide enough to be screened
     np.save(folder / "X.npy", X.astype(np.float32))
-    write_plink(folder / "calls.bed", 60, 90, missing=0.1)
+    write_plink(folder / "calls.bed", 60, 7000, missing=0.1)
     mapped = np.load(folder / "X.npy", mmap_mode="r")
     rows, columns = X.nonzero()
     stored_forms = [
@@ -53,6 +53,7 @@ def everyday_work(folder):
     ]
     for stored in stored_forms:
         bg.cross_validate(stored, y, folds=3, relax=True, **SHORT).predict(stored)
+    X = X[:, :90].copy()
     for name in PENALTIES.keys() - {"Separable"}:
         bg.fit_path(X, y, example_penalty(name, 90), **SHORT, **example_options("everything", 60, 90))
     bg.stability_selection(X, y, n_subsamples=4)

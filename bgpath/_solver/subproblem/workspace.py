@@ -153,7 +153,7 @@ def build_workspace(
             )
     radial = NO_RADIAL_SPACE
     outputs_suit = problem.n_outputs <= (MOST_DEFLATED_OUTPUTS if is_grouped else 1)
-    if is_dense and outputs_suit and len(penalty.radial_blocks) > MAX_UNSTEADY_FACTOR:
+    if is_dense and outputs_suit and not needs_all_digits and len(penalty.radial_blocks) > MAX_UNSTEADY_FACTOR:
         radial = radial_space(penalty.radial_blocks, n_free, lasting.curvature, team.size)
     proximal = NO_PROXIMAL_SPACE
     if penalty.hooks.proximal_map and problem.n_outputs == 1 and not problem.bounded and size > FEWEST_MOVABLE:

@@ -29,6 +29,7 @@ _PENALTIES = (
 )
 _DENSE_DTYPES = "float64", "float32", "int64", "int8", "uint8"  # bool is read as uint8
 _SPARSE_DTYPES = "float64", "float32", "int64"
+_SCREENED_COLUMNS = 6000  # with far fewer, the working set takes them all and nothing is scanned
 _SHORT_PATH: dict[str, Any] = {"n_lambdas": 5, "lambda_min_ratio": 0.3, "progress": False}
 
 Fit = Callable[[], object]
@@ -82,7 +83,7 @@ def _fit_as_if_large(X: Any, y: Any) -> None:
 def _storage_fits(scratch: Path) -> Iterator[Fit]:
     import numpy as np
 
-    X, y, _ = bgpath.simulate(40, 12, 3)
+    X, y, _ = bgpath.simulate(40, _SCREENED_COLUMNS, 3)
     for stored in _stored_forms(np.digitize(X, (-0.5, 0.5)), scratch):
         yield partial(bgpath.fit_path, stored, y, **_SHORT_PATH)
         yield partial(_fit_as_if_large, stored, y)
@@ -130,8 +131,10 @@ def _large_fits() -> Iterator[Fit]:
     """Problems just large enough for the solver's other methods."""
     import numpy as np
 
-    X, y, _ = bgpath.simulate(100, 5000, 20)  # columns leave its working set
+    X, y, _ = bgpath.simulate(100, _SCREENED_COLUMNS, 20)  # columns leave its working set
     yield partial(bgpath.fit_path, X, y, progress=False)
+    yield partial(bgpath.fit_path, X, y, bgpath.SparseGroup(np.arange(_SCREENED_COLUMNS) // 3, 0.5), **_SHORT_PATH)
+    yield partial(bgpath.fit_path, X, X[:, :2], family="multigaussian", **_SHORT_PATH)
     X, y, _ = bgpath.simulate(1000, 100, 50)  # solved on its Gram matrix
     yield partial(bgpath.fit_path, X, y, lambda_min_ratio=0.01, progress=False)
     for order, rows, columns in (("C", 0, 0), ("F", 0, 0), ("C", 0, 1), ("F", 1, 0)):  # its folds and their refits too
