@@ -48,7 +48,8 @@ def test_deflation_with_unpenalised_columns_and_bounds(options):
     X, y = regression(150, 1500, support=60, shared=0.6)
     with fast_paths() as reached:
         certified_path(X, y, bg.SparseGroup(GROUPS, 0), every=10, **GRID, **example_options(options, 150, 1500))
-    assert DEFLATION in reached
+    has_bounded_unpenalised_columns = options == "everything"  # they might be near copies, which need every digit
+    assert (DEFLATION in reached) != has_bounded_unpenalised_columns
 
 
 def test_deflation_with_repeated_groups():
