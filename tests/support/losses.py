@@ -150,6 +150,8 @@ class Cox:
         """The lesser of two bounds. The gap is convex in the dual point, and at 0 it is the loss itself."""
         chances = self._chances(eta)
         tilted = chances * (1 + move.T - chances @ move)
+        # Raising these to 0 moves the dual point no further than the rounding of a sum of chances already has.
+        tilted[(tilted < 0) & (tilted > -1e-15)] = 0
         chord = scale * self.shares @ kl_div(tilted, chances).sum(axis=1) + (1 - scale) * self.value(eta)
         return min(chord, self.shares @ kl_div(scale * tilted + (1 - scale) * self.observed, chances).sum(axis=1))
 
