@@ -13,9 +13,10 @@ from bgpath._solver.subproblem.grouped.coordinates import leave_coordinates
 from bgpath._solver.subproblem.manifold import clip_to_manifold
 from bgpath._solver.subproblem.objective import evaluate_exactly, evaluate_trial
 from bgpath._solver.subproblem.state import NewtonSystem, Point, Step, Subproblem
+from bgpath.interfaces.loss import LossKernels
 from bgpath.interfaces.penalty_kernels import ActiveManifold, retract
 from bgpath.runtime.jit import each, reduction, routine
-from bgpath.runtime.simd import dot_tile
+from bgpath.runtime.simd import inner
 
 NEWTON_TRIES = 5  # they take 1, 1/2, 1/8, 1/64 and 1/1024 of Newton's step
 ALL_TRIES = 40
@@ -37,12 +38,17 @@ def _eta_noise(eta: Vector, residual: Vector) -> float:
 
 
 @routine
+def rounding_of_sum(objective: float, n_rows: int, loss: LossKernels) -> float:
+    """How much rounding can change an objective whose linear predictor is given."""
+    return (ROUNDING + ROUNDING_PER_ROW * n_rows) * abs(objective) + loss.resolution
+
+
+@routine
 def _no_worse_than(sub: Subproblem, point: Point, candidates: Indices, objective: float) -> float:
     """The highest value that rounding alone could make of the current objective."""
-    highest = objective + ROUNDING * abs(objective) + _eta_noise(point.eta, point.residual) + sub.loss.resolution
-    highest += ROUNDING_PER_ROW * len(point.eta) * abs(objective)
+    highest = objective + rounding_of_sum(objective, len(point.eta), sub.loss) + _eta_noise(point.eta, point.residual)
     if point.control.ill_conditioned:  # near copies take huge coefficients, whose cancellation blurs eta far more
-        residual_norm = math.sqrt(dot_tile(point.residual, (0,), point.residual, (0,), len(point.residual))[0])
+        residual_norm = math.sqrt(inner(point.residual, point.residual))
         for j in each(candidates):
             highest += ETA_ROUNDING / 2 * abs(point.coef[j]) * sub.norm[j] * residual_norm
     return highest

@@ -22,7 +22,7 @@ from bgpath._solver.linalg.parallel_ops import ThreadTeam, combine, cross, dots,
 from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.duality_gap import LONGEST_CHANGE, RESOLUTION
 from bgpath._solver.subproblem.factoring import hessian_times_entrants
-from bgpath._solver.subproblem.line_search import ROUNDING, ROUNDING_PER_ROW
+from bgpath._solver.subproblem.line_search import rounding_of_sum
 from bgpath._solver.subproblem.rounding import ERROR, SAFETY, uncentred, uncentred_y
 from bgpath._solver.subproblem.state import Control
 from bgpath._solver.subproblem.workspace import team_for
@@ -30,7 +30,7 @@ from bgpath._solver.working_set import WorkingSet
 from bgpath.designs.columns import Columns, total_length, weighted_square
 from bgpath.interfaces.loss import DualPoint, LossKernels, apply_hessian, evaluate_loss, loss_gap
 from bgpath.runtime.jit import address, each, kernel, reduction, routine
-from bgpath.runtime.simd import aligned, copy, dot_tile, fill, total
+from bgpath.runtime.simd import aligned, copy, fill, inner, total
 from bgpath.runtime.structs import by_reference
 from bgpath.runtime.thread_team import run_part, with_workers
 
@@ -72,11 +72,6 @@ class _Iterate(NamedTuple):
     search: Vector  # X direction
     image: Vector
     curvature: Matrix
-
-
-@routine
-def _dot(one: Vector, other: Vector) -> float:
-    return dot_tile(one, (0,), other, (0,), len(one))[0]
 
 
 @routine
@@ -144,7 +139,7 @@ def _gap(at: _Iterate, factor: Factor, active: Indices, loss: float, square: flo
     """The duality gap at u = r - H0 v. `square` is v'H0 v, as the factor has it."""
     copy(at.change, at.image)
     apply_hessian(at.loss.hessian, at.loss, factor.curvature, at.image)
-    decrement = _dot(at.change, at.image)
+    decrement = inner(at.change, at.image)
     if not at.loss.quadratic:
         if not (is_fresh or at.loss.diagonal):
             return math.inf
@@ -163,10 +158,10 @@ def _step(at: _Iterate, active: Indices, loss: float) -> float:
     copy(at.search, at.image)
     apply_hessian(at.loss.hessian, at.loss, at.curvature, at.image)
     slope = _dot_over(active, at.gradient, at.direction)
-    length = slope / _dot(at.search, at.image)
+    length = slope / inner(at.search, at.image)
     if not math.isfinite(length):
         return math.nan
-    highest = loss + (ROUNDING + ROUNDING_PER_ROW * len(at.eta)) * abs(loss) + at.loss.resolution
+    highest = loss + rounding_of_sum(loss, len(at.eta), at.loss)
     for _ in range(_MOST_BACKTRACKS):
         for i in range(len(at.eta)):
             at.trial[i] = at.eta[i] + length * at.search[i]
