@@ -13,7 +13,7 @@ import numpy as np
 from bgpath._common.arrays import Matrix, Vector
 from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.duality_gap import RESOLUTION
-from bgpath._solver.subproblem.rounding import ERROR, SAFETY
+from bgpath._solver.subproblem.rounding import ERROR, SAFETY, constant_term, loss_error
 from bgpath._solver.subproblem.state import SolutionBatch
 from bgpath.interfaces.loss import LossKernels, evaluate_loss
 from bgpath.runtime.jit import kernel, reduction
@@ -68,9 +68,9 @@ def in_closed_form(problem: Problem, mean_of_y: float) -> tuple[SolutionBatch, f
     loss, is_stationary, curvature, eta_squares = _evaluate(
         response.loss, problem.n_outputs, eta, by_row[0], by_row[1:]
     )
-    constant_term = mean_of_y if response.loss.quadratic else 1.0  # as in `rounding`
-    eta_error = ERROR * math.sqrt(eta_squares + curvature * constant_term * constant_term)
-    gap = RESOLUTION * loss + SAFETY * eta_error * (math.sqrt(2 * abs(loss)) + eta_error)
+    constant = constant_term(response.loss, mean_of_y)
+    eta_error = ERROR * math.sqrt(eta_squares + curvature * constant * constant)
+    gap = RESOLUTION * loss + SAFETY * loss_error(loss, eta_error)
     if (problem.intercept and not is_stationary) or not 0 < gap < _TOL_FRACTION * problem.tol * loss:
         return None
     scalars = np.array([1.0, 0.0, loss, gap])

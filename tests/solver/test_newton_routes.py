@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bgpath as bg
-from bgpath._solver.subproblem import workspace
+from bgpath._solver.subproblem import runner, workspace
 from bgpath._solver.subproblem.approximate import NO_REFERENCE
 from bgpath._solver.subproblem.deflation import NO_RADIAL_SPACE
 from tests.campaign.coverage import APPROXIMATE, DEFLATION, fast_paths
@@ -50,6 +50,19 @@ def test_deflation_with_unpenalised_columns_and_bounds(options):
         certified_path(X, y, bg.SparseGroup(GROUPS, 0), every=10, **GRID, **example_options(options, 150, 1500))
     has_bounded_unpenalised_columns = options == "everything"  # they might be near copies, which need every digit
     assert (DEFLATION in reached) != has_bounded_unpenalised_columns
+
+
+def test_deflation_is_compiled_only_once_it_is_wanted(monkeypatch):
+    X, y = regression(150, 1500, support=60, shared=0.6)
+    asked_for = []
+    address = runner.address
+    monkeypatch.setattr(runner, "address", lambda *pair: asked_for.append(pair[1]) or address(*pair))
+    with fast_paths() as reached:
+        bg.fit_path(X, y, bg.SparseGroup(GROUPS, 0), n_lambdas=10, lambda_min_ratio=0.9)
+    assert DEFLATION not in reached
+    assert runner.solve_with_deflation not in asked_for
+    bg.fit_path(X, y, bg.SparseGroup(GROUPS, 0), **GRID)
+    assert asked_for.count(runner.solve_with_deflation) == 1
 
 
 def test_deflation_with_repeated_groups():

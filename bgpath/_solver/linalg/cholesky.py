@@ -92,6 +92,13 @@ def allocate(capacity: int, variables: int, curvature: Matrix, old: Factor | Non
     return factor
 
 
+def with_more_variables(factor: Factor, count: int) -> Factor:
+    """The same factor, for a problem that has gained `count` variables."""
+    position = filled(len(factor.position) + count, -1, np.int64)
+    position[: len(factor.position)] = factor.position
+    return factor._replace(position=position)
+
+
 def _eight_rows(factor: Factor, i: int) -> Matrix:
     """R[i : i + 8, i:], where i is a multiple of 8."""
     first = factor.origin[i] + i
@@ -297,6 +304,15 @@ def restart(factor: Factor, curvature: Matrix) -> None:
     factor.size[0] = 0
     for row in range(len(curvature)):
         copy(curvature[row], factor.curvature[row])
+
+
+@inlined
+def list_entrants(factor: Factor, entering: Indices) -> int:
+    """List some variables after the factor's own, ready for `append`. Returns how many are then listed."""
+    size = factor.size[0]
+    for k in range(len(entering)):
+        factor.variable_at[size + k] = entering[k]
+    return size + len(entering)
 
 
 @inlined

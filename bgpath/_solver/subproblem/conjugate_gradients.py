@@ -14,6 +14,7 @@ from bgpath._solver.linalg.cholesky import Factor, add_solution
 from bgpath._solver.subproblem.hessian import add_image, finish_product, prepare_products, uses_quantized_columns
 from bgpath._solver.subproblem.state import (
     INVERSE_DIAGONAL,
+    PENALTY_DIAGONAL,
     PRECONDITIONED,
     PRECONDITIONED_PRODUCT,
     PRODUCT,
@@ -143,7 +144,7 @@ def conjugate_gradients(
     start_iterating(sub, point, step, manifold, system)
     if not system.factored:
         for j in each(system.active):
-            diagonal = step.weight[j] + system.lam * manifold.curvature[j]
+            diagonal = step.weight[j] + step.scratch[PENALTY_DIAGONAL, j]
             step.scratch[INVERSE_DIAGONAL, j] = 1 / diagonal if diagonal > 0 else 0.0
 
     first_square = 0.0

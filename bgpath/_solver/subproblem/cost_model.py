@@ -122,7 +122,7 @@ def worth_refactoring_blocks(sub: Subproblem, point: Point, n_blocks: int) -> bo
 @inlined
 def worth_deflating(sub: Subproblem, point: Point, system: NewtonSystem) -> bool:
     """Whether a few iterations with `deflation` would read fewer bytes than the many that the diagonal has needed."""
-    if not sub.radial.solve or point.control.ill_conditioned:
+    if system.factored or len(sub.radial.block) == 0 or point.control.ill_conditioned:
         return False
     n_variables = len(system.variables)
     n_blocks = n_variables * sub.radial.by_block.shape[1] / len(point.coef)

@@ -17,7 +17,7 @@ import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._solver.linalg import cholesky, quantized
-from bgpath._solver.linalg.cholesky import add_solution, append, delete, make_room, restart
+from bgpath._solver.linalg.cholesky import add_solution, append, delete, list_entrants, make_room, restart
 from bgpath._solver.subproblem.conjugate_gradients import (
     FLAT_WITHOUT_FACTOR,
     advance,
@@ -46,7 +46,7 @@ from bgpath._solver.subproblem.state import (
 from bgpath.designs.columns import add
 from bgpath.interfaces.loss import apply_hessian
 from bgpath.interfaces.penalty_kernels import ActiveManifold
-from bgpath.runtime.jit import address, each, inlined, kernel, routine, unsigned, virtual
+from bgpath.runtime.jit import each, inlined, kernel, routine, unsigned, virtual
 from bgpath.runtime.simd import copy, fill, inner
 
 # The rows of `RadialSpace.by_variable`, of its `by_block` and of its `lists`.
@@ -66,7 +66,6 @@ LOSS_SHARE = 0.25
 LEAST_FREE_FRACTION = 0.1
 
 NO_RADIAL_SPACE = RadialSpace(
-    solve=0,
     block=np.empty(0, np.int64),
     columns=quantized.UNUSED,
     factor=cholesky.allocate(0, 0, np.empty((0, 8))),
@@ -82,7 +81,6 @@ def radial_space(labels: Indices, n_free: int, curvature: Matrix, threads: int) 
     n_blocks = int(block.max()) + 1
     n_rows = curvature.shape[1]
     return RadialSpace(
-        solve=address(iterate_with_deflation, solve_with_deflation),
         block=block,
         columns=quantized.allocate(np.zeros(n_blocks, np.int64), n_rows, 1, threads),
         factor=cholesky.allocate(min(n_blocks, n_rows, MOST_BLOCKS), n_blocks, curvature),
@@ -200,8 +198,7 @@ def _enter_factor(sub: Subproblem, step: Step, system: NewtonSystem, entrants: I
                 j = radial.lists[NEXT_MEMBER, j]
             quantized.store(radial.columns, b, images[k])
             apply_hessian(sub.loss.hessian, sub.loss, factor.curvature, images[k])
-            factor.variable_at[size + k] = b
-        members = factor.variable_at[: size + len(some)]
+        members = factor.variable_at[: list_entrants(factor, some)]
         quantized.cross(
             radial.columns.cross, sub.team, radial.columns, sub.columns, members, images, factor.right_sides
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bgpath._common.arrays import Indices
 from bgpath._solver.linalg import quantized
-from bgpath._solver.linalg.cholesky import RIDGE, Factor, append, delete, make_room
+from bgpath._solver.linalg.cholesky import RIDGE, Factor, append, delete, list_entrants, make_room
 from bgpath._solver.linalg.parallel_ops import cross
 from bgpath._solver.subproblem.hessian import add_image, finish_product, prepare_products
 from bgpath._solver.subproblem.state import HESSIAN_ROW, TIE_HASH, UNIT_VECTOR, NewtonSystem, Point, Step, Subproblem
@@ -20,11 +20,10 @@ SAME_HASH = 1e-10  # relative: a hash is a sum, whose order may have changed
 
 
 @inlined
-def hessian_times_entrants(loss: LossKernels, columns: Columns, factor: Factor, count: int) -> None:
-    """Fill `hessian_columns` for the `count` variables after the factor's own, with H as it was when that began."""
-    images = factor.hessian_columns[:count]
-    for k in range(count):
-        j = factor.variable_at[factor.size[0] + k]
+def hessian_times_entrants(loss: LossKernels, columns: Columns, factor: Factor, entrants: Indices) -> None:
+    """Put H times each entrant's column in `hessian_columns`, with H as it was when the factor began."""
+    images = factor.hessian_columns[: len(entrants)]
+    for k, j in enumerate(entrants):
         fill(images[k], 0.0)
         if loss.diagonal:
             add_weighted(columns, j, 1.0, factor.curvature[0], images[k])
@@ -34,11 +33,11 @@ def hessian_times_entrants(loss: LossKernels, columns: Columns, factor: Factor, 
 
 
 @inlined
-def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, count: int, is_quantized: bool) -> None:
-    """Put `count` entrants' rows of X'HX where `append` takes them from."""
-    hessian_times_entrants(sub.loss, columns, factor, count)
-    members = factor.variable_at[: factor.size[0] + count]
-    images = factor.hessian_columns[:count]
+def _loss_entries(sub: Subproblem, columns: Columns, factor: Factor, entrants: Indices, is_quantized: bool) -> None:
+    """Put the entrants' rows of X'HX where `append` takes them from."""
+    hessian_times_entrants(sub.loss, columns, factor, entrants)
+    members = factor.variable_at[: factor.size[0] + len(entrants)]
+    images = factor.hessian_columns[: len(entrants)]
     if is_quantized:
         quantized.cross(sub.quantized.cross, sub.team, sub.quantized, columns, members, images, factor.right_sides)
     else:
@@ -156,12 +155,11 @@ def update_factor(
             break
         entrants = step.listed[first : min(first + batch_size, n_missing)]
         count = len(entrants)
-        for k in range(count):
-            factor.variable_at[factor.size[0] + k] = entrants[k]
+        list_entrants(factor, entrants)
         if system.rotated:
             rotated_entries(sub.kernels.rotated_entries, sub, point, step, manifold, system, factor, count)
         else:
-            _loss_entries(sub, columns, factor, count, is_quantized)
+            _loss_entries(sub, columns, factor, entrants, is_quantized)
         if not sub.loss.by_row:
             _add_rounding_ridge(sub, columns, factor, entrants)
         _add_penalty_entries(sub, manifold, system.lam, factor, count, is_new)

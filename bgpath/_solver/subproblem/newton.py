@@ -86,8 +86,8 @@ def newton_target(
     if factor_is_exact and (fresh_factor or not heuristics.may_have_near_copies(sub, point)):
         add_solution(factor, step.scratch[RIGHT_SIDE], step.target)
         return
-    if not system.factored and cost_model.worth_deflating(sub, point, system):
-        iterations = iterate_with_deflation(sub.radial.solve, sub, point, step, manifold, system, forcing)
+    if cost_model.worth_deflating(sub, point, system):
+        iterations = iterate_with_deflation(control.deflation_kernel, sub, point, step, manifold, system, forcing)
         if iterations >= 0:
             control.n_iterations += iterations
             cost_model.note_deflated_iterations(point, system, iterations)

@@ -35,7 +35,7 @@ from bgpath._solver.subproblem.state import (
     Subproblem,
 )
 from bgpath.designs.columns import Columns, add, dot, weighted_square
-from bgpath.interfaces.loss import apply_hessian
+from bgpath.interfaces.loss import LossKernels, apply_hessian
 from bgpath.interfaces.penalty_kernels import ActiveManifold
 from bgpath.runtime.jit import inlined, kernel, reduction, routine, virtual
 from bgpath.runtime.simd import copy, fill, largest
@@ -86,6 +86,18 @@ def intercept_allowance(sizes: Vector, curvature: float) -> Vector:
     An error e adds at most `curvature` * e^2, with the cross term within the spare half of the loss's v'Hv.
     """
     return curvature * (ERROR * sizes) ** 2
+
+
+@routine
+def constant_term(loss: LossKernels, mean_of_y: float) -> float:
+    """The size of one more term in every row's eta. exp rounds as if that were 1."""
+    return mean_of_y if loss.quadratic else 1.0
+
+
+@routine
+def loss_error(loss: float, eta_error: float) -> float:
+    """How far the loss moves with an error in eta, whose norm under the Hessian is `eta_error`."""
+    return eta_error * (math.sqrt(2 * abs(loss)) + eta_error)
 
 
 @inlined
@@ -184,15 +196,13 @@ def _worst_case(
     root_peak = math.sqrt(largest(point.curvature[0]))
     largest_residual = largest(point.residual)
     total_curvature, eta_squares, residual_squares = _row_sums(point.curvature[0], sub.offset, point.residual)
-    constant_term = magnitudes.mean_of_y if sub.loss.quadratic else 1.0  # exp rounds as if eta had a term of size 1
-    eta_squares += total_curvature * constant_term**2
+    eta_squares += total_curvature * constant_term(sub.loss, magnitudes.mean_of_y) ** 2
     eta_squares += _eta_squares(sub, point, step, candidates, total_curvature, root_peak, sharp)
     eta_error = ERROR * math.sqrt(eta_squares)
 
     # Besides that, a gradient has the error of its own sum. Each of these is for one unit of some size of its column.
-    per_term = (
-        ERROR * root_n * max(root_n / _SORTED_SUM, 1.0) * largest_residual
-    )  # partial sums grow with n, if y is sorted
+    sum_growth = max(root_n / _SORTED_SUM, 1.0)  # partial sums grow with n, if y is sorted
+    per_term = ERROR * root_n * sum_growth * largest_residual
     per_mean = ERROR * root_n * math.sqrt(residual_squares)  # the part that centring would remove
     per_gradient = ERROR * magnitudes.n_rows / _EQUAL_TERMS  # equal terms, as indicators give, all round the same way
     per_spread = 0.0 if sub.loss.quadratic else ERROR * min(null_objective, 1.0)  # y less its fitted mean cancels
@@ -237,7 +247,7 @@ def _worst_case(
     # are charged in its place. The last term is the error in the loss itself.
     scale, gap = penalty_share(sub, point, worst, exposed, lam)
     gap += (total + math.sqrt(squares)) * null_objective
-    return scale, gap + eta_error * (math.sqrt(2 * abs(measured.loss)) + eta_error)
+    return scale, gap + loss_error(measured.loss, eta_error)
 
 
 @routine

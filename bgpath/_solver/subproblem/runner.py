@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath._common.quick import filled
 from bgpath._solver.linalg import cholesky
 from bgpath._solver.linalg.parallel_ops import single_thread_team
 from bgpath._solver.linalg.quantized_store import QuantizedStore
 from bgpath._solver.problem import Problem
+from bgpath._solver.subproblem.deflation import iterate_with_deflation, solve_with_deflation
 from bgpath._solver.subproblem.rounding import uncentred_y
 from bgpath._solver.subproblem.solve import solve_batch
 from bgpath._solver.subproblem.state import Control, Point, SolutionBatch
@@ -74,10 +74,7 @@ class Runner:
         return self._factor.position
 
     def add_variables(self, count: int) -> None:
-        old = self._factor.position
-        position = filled(len(old) + count, -1, np.int64)
-        position[: len(old)] = old
-        self._factor = self._factor._replace(position=position)
+        self._factor = cholesky.with_more_variables(self._factor, count)
 
     def keep_variables(self, kept: Indices) -> None:
         """Renumber the variables. All those in the factor must be kept."""
@@ -170,6 +167,9 @@ class Runner:
                 control.round_limit = math.inf
             elif control.wanted_capacity:
                 self._grow_factor()
+            elif control.wants_deflation:
+                control.wants_deflation = False
+                control.deflation_kernel = address(iterate_with_deflation, solve_with_deflation)
             elif n_solved == len(lambdas):
                 return batch
             else:

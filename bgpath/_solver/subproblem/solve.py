@@ -229,6 +229,9 @@ def take_rounds(
         if factored and n_active > len(factor.variable_at):
             control.wanted_capacity = n_active
             break
+        if not control.deflation_kernel and cost_model.worth_deflating(sub, point, system):
+            control.wants_deflation = True
+            break
         if not factored or sub.penalty.unsteady_hessian:
             restart(factor, point.curvature)
         forcing = heuristics.forcing_term(sub, point, goal / gap, n_active, turn)
@@ -317,7 +320,7 @@ def solve_batch(
             batch.lambdas[k],
             batch.tolerances[k],
         )
-        needs_python = control.wanted_capacity > 0 or control.found_small_pivot
+        needs_python = control.wanted_capacity > 0 or control.found_small_pivot or control.wants_deflation
         if needs_python or control.n_rounds > control.round_limit or control.interrupted:
             return k
         _record(sub, point, batch, k)

@@ -28,10 +28,12 @@ class Control:
     orthogonal_columns: bool = False  # the Hessian's diagonal preconditions about as well as a factor would
     round_limit: float = math.inf  # return once `n_rounds` is past this
     interrupted: bool = False  # return at once; any thread may set this
+    deflation_kernel: int = 0  # its address, once it has been wanted. Until then it need not be compiled.
 
     # Why a kernel has returned early. Python answers, clears the field, and calls it again.
     wanted_capacity: int = 0  # of the Cholesky factor
     found_small_pivot: bool = False
+    wants_deflation: bool = False
 
     # What the kernels remember.
     last_lambda: float = 0.0  # of `Point.last`; 0 if there is none
@@ -121,8 +123,7 @@ class GroupedOutputs(NamedTuple):
 class RadialSpace(NamedTuple):
     """What `deflation` works with."""
 
-    solve: int  # the address of its kernel; 0 if it does not suit the problem
-    block: Indices  # by variable
+    block: Indices  # by variable; empty if it does not suit the problem
     columns: QuantizedColumns  # one for each block
     factor: Factor  # its variables are the blocks
     by_variable: Matrix

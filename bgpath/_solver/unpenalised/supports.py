@@ -17,13 +17,13 @@ import numpy as np
 
 from bgpath._common.arrays import Flags, Indices, Matrix, Vector
 from bgpath._solver.linalg import cholesky
-from bgpath._solver.linalg.cholesky import Factor, add_solution, append, delete, make_room, restart
+from bgpath._solver.linalg.cholesky import Factor, add_solution, append, delete, list_entrants, make_room, restart
 from bgpath._solver.linalg.parallel_ops import ThreadTeam, combine, cross, dots, single_thread_team
 from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.duality_gap import LONGEST_CHANGE, RESOLUTION
 from bgpath._solver.subproblem.factoring import hessian_times_entrants
 from bgpath._solver.subproblem.line_search import rounding_of_sum
-from bgpath._solver.subproblem.rounding import ERROR, SAFETY, uncentred, uncentred_y
+from bgpath._solver.subproblem.rounding import ERROR, SAFETY, constant_term, loss_error, uncentred, uncentred_y
 from bgpath._solver.subproblem.state import Control
 from bgpath._solver.subproblem.workspace import team_for
 from bgpath._solver.working_set import WorkingSet
@@ -93,12 +93,9 @@ def _complete_factor(at: _Iterate, factor: Factor, active: Indices) -> bool:
     make_room(factor, len(active), n_missing)
     for first in range(0, n_missing, len(factor.right_sides)):
         entrants = at.entering[first : min(first + len(factor.right_sides), n_missing)]
-        count = len(entrants)
-        members = factor.variable_at[: factor.size[0] + count]
-        for k in range(count):
-            members[factor.size[0] + k] = entrants[k]
-        hessian_times_entrants(at.loss, at.columns, factor, count)
-        cross(at.team, at.columns, members, factor.hessian_columns[:count], factor.right_sides)
+        members = factor.variable_at[: list_entrants(factor, entrants)]
+        hessian_times_entrants(at.loss, at.columns, factor, entrants)
+        cross(at.team, at.columns, members, factor.hessian_columns[: len(entrants)], factor.right_sides)
         append(at.team, factor, entrants, cholesky.RIDGE)
         for j in entrants:
             at.square[j] = weighted_square(at.columns, j, factor.curvature[0])
@@ -130,8 +127,7 @@ def _allowance(at: _Iterate, active: Indices, loss: float) -> float:
         squares += curvature[i] * at.offset[i] ** 2
     for j in each(active):
         squares += at.coef[j] ** 2 * (at.square[j] + total_curvature * at.mean[j] ** 2)
-    eta_error = ERROR * math.sqrt(squares)
-    return SAFETY * (RESOLUTION * abs(loss) + eta_error * (math.sqrt(2 * abs(loss)) + eta_error))
+    return SAFETY * (RESOLUTION * abs(loss) + loss_error(loss, ERROR * math.sqrt(squares)))
 
 
 @routine
@@ -270,7 +266,7 @@ class SupportFollower:
         self._square = np.zeros(0)
         self._factor: Factor | None = None
         self._team = single_thread_team(forward=address(run_part, cholesky.forward_task))
-        self._constant_term = uncentred_y(problem) if response.loss.quadratic else 1.0
+        self._constant_term = constant_term(response.loss, uncentred_y(problem))
 
     def _iterate(self) -> _Iterate:
         """At the latest fit, with room for every variable of the working set."""
@@ -315,7 +311,7 @@ class SupportFollower:
         size = len(self.working)
         factor = self._factor
         if factor is not None and len(factor.position) < size:
-            factor = factor._replace(position=np.append(factor.position, np.full(size - len(factor.position), -1)))
+            factor = cholesky.with_more_variables(factor, size - len(factor.position))
         if factor is None or len(factor.variable_at) < largest_support:
             factor = cholesky.allocate(largest_support * 9 // 8, size, self._by_row[6:], factor)
         self._factor = factor
