@@ -1,8 +1,9 @@
 """Which variables of the working set a round must look at.
 
-Most are zero, with a gradient well below its threshold. By the Cauchy-Schwarz inequality, a gradient changes by at most
-its column's norm times the distance that the dual point has moved. So each variable keeps an upper bound, and its
-gradient is computed only when that bound reaches the threshold.
+Most are zero, with a gradient well below its threshold. A new dual point is a multiple of the last one, plus a
+remainder. So a gradient is that multiple of the last, plus at most its column's norm times the remainder's, by the
+Cauchy-Schwarz inequality. Each variable keeps such an upper bound, and its gradient is computed only when that bound
+reaches the threshold.
 """
 
 from __future__ import annotations
@@ -18,16 +19,27 @@ from bgpath._solver.subproblem.state import GRADIENT_ERROR, Point, Step, Subprob
 from bgpath.runtime.jit import each, inlined, reduction, routine
 from bgpath.runtime.simd import list_set
 
+_CANCELLED = 1e-6  # of a sum of squares: far more than rounding could take from it when a part is subtracted
+_LEAST_SQUARES = 1e-200  # a smaller sum of squares may have lost terms to underflow
+
 
 @reduction
-def _move_to(vector: Vector, target: Vector, scale: float) -> tuple[float, float]:
-    """Set `vector` to scale * target. Returns the distance that it has moved, and the target's sum of squares."""
-    squares = target_squares = 0.0
-    for i in range(len(vector)):
-        squares += (scale * target[i] - vector[i]) ** 2
-        target_squares += target[i] * target[i]
-        vector[i] = scale * target[i]
-    return math.sqrt(squares), target_squares
+def _move_to(last: Vector, dual: Vector, scale: float) -> tuple[float, float, float]:
+    """Set `last` to scale * dual, which is a multiple of it plus a remainder.
+
+    Returns the multiple's size, the remainder's norm, and the sum of squares of `dual`.
+    """
+    change_squares = overlap = last_squares = dual_squares = 0.0
+    for i in range(len(last)):
+        change = scale * dual[i] - last[i]
+        change_squares += change * change
+        overlap += change * last[i]
+        last_squares += last[i] * last[i]
+        dual_squares += dual[i] * dual[i]
+        last[i] = scale * dual[i]
+    along = overlap / last_squares if _LEAST_SQUARES < last_squares < math.inf else 0.0
+    remainder = math.sqrt((1 + _CANCELLED) * change_squares - along * overlap)
+    return abs(1 + along), remainder, dual_squares
 
 
 @inlined
@@ -54,9 +66,9 @@ def find_candidates(sub: Subproblem, point: Point, step: Step, lam: float, may_a
     bound = point.gradient_bound
     threshold = sub.penalty.threshold
     flags = step.flags
-    distance, dual_squares = _move_to(point.dual_when_bounded, point.dual, 1 / lam)
+    multiple, remainder, dual_squares = _move_to(point.dual_when_bounded, point.dual, 1 / lam)
     for j in range(len(coef)):
-        bound[j] += distance * sub.norm[j]
+        bound[j] = multiple * bound[j] + remainder * sub.norm[j]
         flags[j] = is_candidate(coef[j], bound[j], threshold[j])
     possible = step.listed[: list_flagged(sub, coef, bound, flags, step.listed)]
     is_approximate = may_approximate and sub.reference.gradient != 0
