@@ -18,7 +18,8 @@ class Problem:
     """
 
     X: np.ndarray | sp.csc_matrix
-    y: np.ndarray  # classes count from 0; for Cox, the columns time and event; for multigaussian, one for each output
+    # Classes count from 0. Cox has the columns time, event and any start; multigaussian has one for each output.
+    y: np.ndarray
     family: str
     lambdas: np.ndarray
     owl: np.ndarray | None = None  # the weights of a sorted L1 penalty
@@ -31,7 +32,7 @@ class Problem:
         """What is observed, with a column for each linear predictor: for Cox, the events."""
         if self.family == "multinomial":
             return np.eye(int(self.y.max()) + 1)[self.y.astype(int)]
-        return self.y[:, 1:] if self.family == "cox" else self.y.reshape(len(self.y), -1)
+        return self.y[:, 1:2] if self.family == "cox" else self.y.reshape(len(self.y), -1)
 
     def fold_of_row(self):
         return np.arange(len(self.y)) % self.folds
@@ -70,9 +71,10 @@ class Problem:
             penalty = bg.L1() if self.l1_ratio == 1 else bg.ElasticNet(self.l1_ratio)
         family = bg.Multinomial(grouped=self.grouped) if self.family == "multinomial" else self.family
         options = {"family": family, "lambdas": self.lambdas, "standardize": False} | options
+        y = bg.Surv(*self.y.T) if self.family == "cox" and self.y.shape[1] == 3 else self.y
         if not self.folds:
-            return bg.fit_path(self.X, self.y, penalty, **options)
-        validation = bg.cross_validate(self.X, self.y, penalty, folds=self.fold_of_row(), **options)
+            return bg.fit_path(self.X, y, penalty, **options)
+        validation = bg.cross_validate(self.X, y, penalty, folds=self.fold_of_row(), **options)
         if not validation.converged.all():
             raise RuntimeError("a fold did not converge")
         return validation.path
@@ -80,12 +82,15 @@ class Problem:
 
 def cox(y, eta):
     """Minus the log partial likelihood, and each row's expected number of events. No two events may tie."""
-    order = np.lexsort((y[:, 1], -y[:, 0]))
-    events, eta = y[order, 1], eta[order] - eta.max()
-    at_risk = np.cumsum(np.exp(eta))
-    expected = np.empty(len(y))
-    expected[order] = np.exp(eta) * np.cumsum((events / at_risk)[::-1])[::-1]
-    return events @ (np.log(at_risk) - eta), expected
+    events, eta = y[:, 1] > 0, eta - eta.max()
+    times, risk = np.sort(y[events, 0]), np.exp(eta)
+    # Each row is at risk at times[first:stop]. Subtracting is accurate enough for the mild eta of these problems.
+    stop = times.searchsorted(y[:, 0], "right")
+    first = times.searchsorted(y[:, 2], "right") if y.shape[1] == 3 else np.zeros_like(stop)
+    changes = np.bincount(stop, risk, len(times) + 1) - np.bincount(first, risk, len(times) + 1)
+    at_risk = np.cumsum(changes[:0:-1])[::-1]
+    hazard = np.append(0, np.cumsum(1 / at_risk))
+    return np.log(at_risk).sum() - eta[events].sum(), risk * (hazard[stop] - hazard[first])
 
 
 def build_problem(X, y, family="gaussian", ratio=0.01, slope=False, **options):
@@ -104,6 +109,7 @@ def build_problem(X, y, family="gaussian", ratio=0.01, slope=False, **options):
     if family in ("gaussian", "multigaussian"):
         y = (y - y.mean(axis=0)) / y.std(axis=0)
     if family == "cox":  # ranks as times: with no ties, every solver's tie rule poses the same problem
+        y[:, 2:] = np.sort(y[:, 0]).searchsorted(y[:, 2:], "right")
         y[np.lexsort((-y[:, 1], y[:, 0])), 0] = np.arange(1, n + 1)
     if family == "multigaussian":
         options["grouped"] = True

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit, ndtri
 
+from .cohorts import start_stop
 from .problem import build_problem
 
 
@@ -124,5 +125,10 @@ JOBS = {
     "cv-tall-binomial": _simulated(_ar(0.5), 10_000, 100, 20, "binomial", ratio=1e-3, folds=10),
 }
 
-RACES = {"Lasso and SLOPE paths": PATHS, "Everyday jobs": JOBS}
-WORKLOADS = PATHS | JOBS
+MODELS = {
+    "start-stop": start_stop(_ar(0.5), 1000, 20_000, 30, ratio=0.05),
+    "start-stop-tall": start_stop(_ar(0.5), 20_000, 200, 30, ratio=1e-3),
+}
+
+RACES = {"Lasso and SLOPE paths": PATHS, "Everyday jobs": JOBS, "More models": MODELS}
+WORKLOADS = PATHS | JOBS | MODELS

@@ -28,6 +28,7 @@ from .families.gaussian import Gaussian as Gaussian
 from .families.multigaussian import MultiGaussian as MultiGaussian
 from .families.multinomial import Multinomial as Multinomial
 from .families.poisson import Poisson as Poisson
+from .families.survival_times import Surv as Surv
 from .interfaces.penalty import Penalty as Penalty
 from .penalties.arctan import Arctan as Arctan
 from .penalties.composed import Composed as Composed

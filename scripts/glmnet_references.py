@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bgpath._common.files import atomic
 from tests.support.catalogue import MODELS, OPTIONS, example_options, name_of, regression
+from tests.support.intervals import START_STOP
 from tests.support.losses import is_grouped
 
 HERE = Path(__file__).resolve().parent
@@ -97,6 +98,8 @@ def main():
     parser.add_argument("--rscript", default="Rscript", help="(default: the one on PATH)")
     rscript, records = parser.parse_args().rscript, {}
     for family in MODELS:
+        if family is START_STOP:  # survival_references.py has those
+            continue
         grouped = not isinstance(family, str) and family.grouped
         title = "grouped " * grouped + name_of(family)
         X, y = (np.round(array, 2) for array in regression(N, D, family=family, density=0.7))

@@ -20,6 +20,7 @@ import scipy.sparse as sp
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import bgpath as bg
+from benchmarks.cohorts import cohort
 from benchmarks.paths import extra_memory, laid_out
 from benchmarks.problem import build_problem
 from benchmarks.workloads import PATHS, WORKLOADS, gaussian_design, one_hot_design, response, text_design
@@ -104,6 +105,7 @@ TALL = {
     "gaussian": (_tall_dense, "gaussian", {}),
     "binomial": (_tall_dense, "binomial", {}),
     "cox": (_tall_dense, "cox", {}),
+    "start-stop": (_tall_dense, "cox", {}),
     "multinomial": (_tall_dense, "multinomial", {}),
     "one-hot-poisson": (_tall_one_hot, "poisson", {}),
     "group": (_tall_dense, "gaussian", {"group_size": 5}),
@@ -115,7 +117,8 @@ def _tall_pair(name, size):
     """A problem on the first tenth of the rows, and then on them all. Each has 12 lambdas, to keep the runs short."""
     design, family, options = TALL[name]
     X = design(size)
-    y = response(np.random.default_rng(1), X, 20, family, outputs=3)
+    rng = np.random.default_rng(1)
+    y = cohort(rng, X, 20)[0] if name == "start-stop" else response(rng, X, 20, family, outputs=3)
     for n in (len(y) // 10, len(y)):
         problem = build_problem(X[:n], y[:n], family, **options)
         problem.lambdas = problem.lambdas[::9]

@@ -56,7 +56,8 @@ def fit_path(
     X : array, sparse matrix, data frame or the result of `prepare`, of shape (n, d)
         Any real dtype and order. It is never modified. A frame's text and categorical columns become indicators.
     y : array of shape (n,), or (n, m)
-        Numbers or class labels; for Cox the two columns time and event; for multigaussian a column for each response.
+        Numbers or class labels; for Cox a `Surv`, or the two columns time and event; for multigaussian a column for
+        each response.
     penalty : Penalty
         It acts on the standardised coefficients. Results are in the units of X and y.
     family : "gaussian", "binomial", "poisson", "multinomial", "multigaussian", "cox" or a family object

@@ -24,6 +24,7 @@ from bgpath.designs.reader import DesignReader
 from bgpath.errors import CollinearityWarning, NullModelWarning, warn
 from bgpath.families.base import Family
 from bgpath.families.offsets import column_names, in_output_order
+from bgpath.families.survival_times import check_not_surv
 from bgpath.interfaces.penalty import Penalty
 from bgpath.interfaces.penalty_check import check_penalty
 
@@ -78,6 +79,8 @@ class FitSpec:
         encoding = self._encoding
         options = self.options
         n = encoding.shape[0]
+        if not self.family.has_events:
+            check_not_surv(self.y, self.family.name)
         if self.family.response_columns is None and options.get("offset") is not None:
             options["offset"] = in_output_order("offset", options["offset"], column_names(self.y))
         by_row = {"y": self.y, "sample_weight": options.get("sample_weight"), "offset": options.get("offset")}

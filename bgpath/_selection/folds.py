@@ -14,6 +14,7 @@ from bgpath._common.arrays import Indices, Vector
 from bgpath._fitting.gram_subsets import Fold
 from bgpath._selection.metrics import Observed
 from bgpath._selection.splitters import splits_of
+from bgpath._selection.whole_groups import assign_greedily
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
 
@@ -44,15 +45,14 @@ class FoldAssigner:
         return labels
 
     def _assign_groups(self, groups: Indices, count: int) -> Indices:
-        """Each group in turn joins the fold that has least of its classes so far, or else the fewest rows."""
-        sizes = np.zeros((groups.max() + 1, self._classes.max() + 1))
-        np.add.at(sizes, (groups[self._counted], self._classes), 1)
+        """A fold for every group."""
+        shape = groups.max() + 1, self._classes.max() + 1
+        cells = groups[self._counted] * shape[1] + self._classes
+        sizes = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         shares = sizes / np.maximum(sizes.sum(axis=0), 1)
         labels = np.arange(len(sizes)) % count
-        held = np.zeros((count, sizes.shape[1]))
-        for group in self._rng.permutation(np.flatnonzero(sizes.any(axis=1))):
-            labels[group] = fold = np.lexsort((held.sum(axis=1), held @ shares[group]))[0]
-            held[fold] += shares[group]
+        order = self._rng.permutation(np.flatnonzero(sizes.any(axis=1)))
+        assign_greedily(order, shares, np.zeros((count, shape[1])), labels)
         return labels
 
 

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from bgpath._common import frames
 from bgpath._selection.metrics import Observed
 from bgpath.checks import as_labels
 from bgpath.designs.base import Design
+
+_STRATIFIED = ("StratifiedKFold", "StratifiedGroupKFold", "RepeatedStratifiedKFold", "StratifiedShuffleSplit")
 
 
 class _DesignAsArray:
@@ -39,7 +42,9 @@ def splits_of(splitter: Any, X: Any, observed: Observed, groups: Any) -> list[An
     X = _DesignAsArray(X) if isinstance(X, Design) else X
     y = observed.spec.y
     grouping = () if groups is None else (as_labels("groups", groups, len(observed.weights)),)
-    if observed.family.reads_labels or observed.family.has_events:
+    if observed.family.has_events and frames.is_from(splitter, "sklearn.model_selection", *_STRATIFIED):
+        y = observed.stratification()  # it would take each distinct row of a Surv for a class
+    elif observed.family.reads_labels or observed.family.has_events:
         # A stratified splitter refuses proportions and survival times. It then gets the likelier class, or the event.
         with suppress(ValueError):
             return list(splitter.split(X, y, *grouping))

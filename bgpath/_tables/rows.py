@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,16 +14,29 @@ from bgpath._tables.table import is_missing
 from bgpath.errors import InputError
 
 
-def _index_of(value: Any) -> Any:
+class Records(ABC):
+    """An argument of bgpath's own that has several values for each row. NumPy reads it as a record array."""
+
+    index: Any  # of the pandas objects that it was made from, or None
+
+    @abstractmethod
+    def with_values_of(self, rows: Array) -> Self:
+        """These rows' values, under the same index."""
+
+
+def index_of(value: Any) -> Any:
+    """An argument's pandas index, or None."""
     if value is None or type(value) is np.ndarray:
         return None
+    if isinstance(value, Records):
+        return value.index
     value = frames.as_pandas_if_labelled(value)
     return value.index if frames.is_from(value, "pandas", "Series", "DataFrame") else None
 
 
 def check_same_rows(row_labels: Sequence[Any] | None, **arguments: Any) -> None:
     """Refuse arguments whose indexes show that their rows are not those of X, or of each other, in order."""
-    indexes = {name: index for name, value in arguments.items() if (index := _index_of(value)) is not None}
+    indexes = {name: index for name, value in arguments.items() if (index := index_of(value)) is not None}
     if not indexes:
         return
     import pandas
@@ -67,6 +81,8 @@ def _as_array(value: Any) -> Array:
 
 def _take(value: Any, rows: Array) -> Any:
     """Of the same kind, so that a categorical keeps its order of levels."""
+    if isinstance(value, Records):
+        return value.with_values_of(rows)
     if frames.is_from(value, "pandas", "Series", "DataFrame"):
         return value.iloc[rows].set_axis(value.index)
     if frames.is_from(value, "pandas", "Categorical") or frames.is_from(value, "polars", "Series", "DataFrame"):

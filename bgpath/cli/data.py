@@ -85,6 +85,12 @@ def _in_rows(values: Array | Labels, rows: Array) -> Array | Labels:
     return np.concatenate((values, np.full((1, *values.shape[1:]), np.nan)))[rows]
 
 
+def _ids_named(table: DataFile, name: str) -> Labels | None:
+    """The sample IDs, if they came from this column. With several rows for a subject, they are its groups too."""
+    key = next((key for key in table.keys if folded(key.name) == folded(name)), None)
+    return None if key is None else Labels.of(np.array(key.values, object))
+
+
 def _targets_in(table: DataFile, settings: Settings) -> list[str]:
     if names := settings.targets():
         for name in names:
@@ -121,7 +127,7 @@ class Samples:
         table = read_response(settings, layout)
         if has_target and settings.target is not None:
             _targets_in(table, settings)
-        values = [*(settings.targets() or ["y"]), settings.event, settings.weights, *settings.offsets()]
+        values = [*(settings.targets() or ["y"]), settings.event, settings.start, settings.weights, *settings.offsets()]
         if table.width == 1 and settings.target is None:
             values.append(table.name(0))
         match = match_rows(self.table, table, [name for name in values if name is not None])
@@ -164,7 +170,10 @@ class Samples:
         if settings.response and (second := self.second(settings, target)).table.column(name) is not None:
             table = second.table
             rows = second.match.rows
-        if (values := table.column(name)) is None:
+        values = table.column(name)
+        if values is None and name == settings.group_column:
+            values = _ids_named(table, name)
+        if values is None:
             raise (second.table if settings.response else table).lacks(name)
         if not labels:
             values = _as_numbers(table, name, values, target and not family.has_events)

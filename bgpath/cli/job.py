@@ -35,8 +35,9 @@ def _check_family_options(settings: Settings) -> None:
     family = settings.family_class()
     if settings.metric not in (None, *family.metrics):
         raise InputError(f"--metric for the {family.name} family is one of {', '.join(family.metrics)}")
-    if settings.event is not None and not family.has_events:
-        raise InputError(f"--event is for --family {families.names_with('has_events')}")
+    for name in ("event", "start"):
+        if getattr(settings, name) is not None and not family.has_events:
+            raise InputError(f"--{name} is for --family {families.names_with('has_events')}")
     for name in ("strata", "ties", "grouped"):
         is_taken = name in family.option_names() or getattr(family, name, False)
         if getattr(settings, name) not in (None, False) and not is_taken:
@@ -118,9 +119,9 @@ def _columns(settings: Settings, data: Data) -> tuple[dict[str, Any], Array]:
     target = data.target(settings)
     if is_missing(np.asarray(columns["y"])).all():
         raise InputError(f"the response, {target!r}, is missing in every row; see --target and --response")
-    for part in ("event", "weights", "strata", "fold_column", "group_column"):
+    for part in ("event", "start", "weights", "strata", "fold_column", "group_column"):
         if (name := getattr(settings, part)) is not None:
-            columns[part] = data.column(settings, name, labels=part != "weights")
+            columns[part] = data.column(settings, name, labels=part not in ("start", "weights"))
     if settings.offset is not None:
         columns["offset"] = data.offset(settings)
     if "event" in columns:
@@ -153,9 +154,11 @@ class Job:
         columns, self.kept = _columns(settings, data)
         d = data.schema.n_features
         y = columns["y"]
-        if "event" in columns:
+        if "event" in columns and "start" in columns:
+            y = bgpath.Surv(y, columns["event"], columns["start"])
+        elif "event" in columns:
             y = np.column_stack((y, columns["event"]))
-        elif settings.family_class().has_events and y.ndim == 1:
+        elif settings.family_class().has_events and (y.ndim == 1 or "start" in columns):
             raise InputError(f"--family {settings.family} needs the time as --target, and --event")
         weights = columns.get("weights")
         if not self.kept.all():

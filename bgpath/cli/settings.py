@@ -160,6 +160,7 @@ class Settings:
     )
     response: Path | None = _option(COLUMNS, "a second file of columns, matched by ID", type=Path, metavar="FILE")
     event: str | None = _column(COLUMNS, "for cox: 1 for an event and 0 if censored, or 2 and 1; --target is the time")
+    start: str | None = _column(COLUMNS, "for cox: when each row comes to be at risk; --target is when it stops")
     positive: tuple[str, ...] = _option(
         COLUMNS,
         "the binomial class to model; for cox, each value that means an event",
@@ -258,7 +259,8 @@ class Settings:
 
     def roles(self) -> list[str]:
         """The columns, beside the response, that have some part to play other than a feature's."""
-        names = self.event, self.strata, self.weights, *self.offsets(), self.fold_column, self.group_column
+        survival = self.event, self.start, self.strata
+        names = *survival, self.weights, *self.offsets(), self.fold_column, self.group_column
         return [name for name in names if name is not None]
 
     def files(self) -> list[Path]:

@@ -17,11 +17,12 @@ from bgpath._tables.table import is_missing
 from bgpath.errors import InputError
 from bgpath.estimators._base import LinearModel, as_column
 from bgpath.families.base import Family
+from bgpath.families.survival_times import as_surv, check_not_surv
 
 
 def _digest(family: Family, y: ArrayLike, weights: NDArray[Any]) -> bytes:
     """Enough to know a y again, without keeping it."""
-    return hashlib.sha256(family.coded(y, weights).tobytes()).digest()
+    return hashlib.sha256(family.without_rows().coded(y, weights).tobytes()).digest()
 
 
 def _has_row_arguments(family: Family) -> bool:
@@ -45,6 +46,8 @@ class Regressor(RegressorMixin, LinearModel):
         family = families.resolve(self.family)
         if family.reads_labels:
             raise InputError(f"for the {family.name} family, use PathClassifier or PathClassifierCV")
+        if not family.has_events:
+            check_not_surv(y, family.name)
         return as_column(y) if family.response_columns == 1 else y, family
 
     def _fit(self, X: Any, y: Any, **given: Any) -> Self:
@@ -74,7 +77,8 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> float:
         """R squared or, for the Cox family, Harrell's C-index over the pairs within each of `strata`.
 
-        A model that was fitted with an offset needs one here. So it is with strata, unless y is the training y.
+        A model that was fitted with an offset needs one here. So it is with strata, unless y is a `Surv` that has
+        them, or is the training y.
         """
         family = families.resolve(self.family)
         if strata is not None and "strata" not in family.row_options:
@@ -83,11 +87,20 @@ class Regressor(RegressorMixin, LinearModel):
             return self._score(r2_score, X, y, self.predict(X, offset), sample_weight)
         risk = self._predict(X, offset, "link")
         weights = self._scored_weights(X, y, risk, sample_weight, strata=strata)
-        coded = family.coded(y, weights)
-        if strata is not None:
+        surv = as_surv(y)
+        if strata is not None or (surv is not None and surv.strata is not None):
             family = family.with_row_arguments({"strata": strata})
-        elif _has_row_arguments(family):
-            counted, digest = self._training_y
-            if len(risk) != len(counted) or _digest(family, y, counted) != digest:
-                raise InputError("the model was fitted with strata, so give score these rows' strata too")
-        return float(family.concordance(coded, risk[:, None], weights, np.arange(len(risk)))[0])
+        elif self._is_stratified() and not self._is_training_y(family, y, len(risk)):
+            raise InputError("the model was fitted with strata, so give score these rows' strata too")
+        return float(family.concordance(family.coded(y, weights), risk[:, None], weights, np.arange(len(risk)))[0])
+
+    def _is_stratified(self) -> bool:
+        baseline = self.solution_.baseline
+        return baseline is not None and baseline.strata is not None
+
+    def _is_training_y(self, family: Family, y: ArrayLike, n: int) -> bool:
+        """Whether the family has strata of its own, and they belong to this y."""
+        if not _has_row_arguments(family):
+            return False
+        counted, digest = self._training_y
+        return n == len(counted) and _digest(family, y, counted) == digest

@@ -14,6 +14,14 @@ from bgpath.checks import as_labels
 from bgpath.errors import InputError
 
 
+def _places_of(wanted: NDArray[np.int64], codes: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    """Where each wanted code occurs. One sort serves them all, as a matched study has a stratum for each set."""
+    order = codes.argsort(kind="stable")
+    firsts = codes.searchsorted(wanted, "left", order)
+    stops = codes.searchsorted(wanted, "right", order)
+    return [order[first:stop] for first, stop in zip(firsts, stops, strict=True)]
+
+
 @dataclass(frozen=True, eq=False)
 class Baseline(Storable):
     """The steps of the cumulative hazard where the linear predictor is 0: Breslow's (1974) estimate, or Efron's.
@@ -37,9 +45,8 @@ class Baseline(Storable):
         times = checks.vector("times", np.atleast_1d(times), unit="entry")
         codes = self._codes(strata, len(eta))
         out = np.empty((*eta.shape, len(times)))
-        for code in np.unique(codes):
-            steps = self.stratum == code
-            rows = codes == code
+        present = np.unique(codes)
+        for rows, steps in zip(_places_of(present, codes), _places_of(present, self.stratum), strict=True):
             none_yet = np.full((len(self.log_steps), 1), -np.inf)
             log_hazard = np.logaddexp.accumulate(np.hstack((none_yet, self.log_steps[:, steps])), axis=1)
             with np.errstate(over="ignore"):

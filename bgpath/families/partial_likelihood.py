@@ -11,6 +11,8 @@ A "position" is a place in the list of rows by stratum and falling time, in whic
 censored rows. So A and B are running sums, which cost O(n), as in Simon, Friedman, Hastie and Tibshirani (2011),
 Journal of Statistical Software 39(5). A time's first term, with f = 0, is kept at its last position. Only a "tie", a
 time with several events, has others. Each sum is relative to the largest exp(eta) in it, so no spread of eta overflows.
+
+The public routines need only A and B, however those were summed, so `start_stop_likelihood` uses them too.
 """
 
 from __future__ import annotations
@@ -97,7 +99,7 @@ def _relative_risks(loss: LossKernels, eta: Vector, curvature: Matrix) -> float:
 
 
 @reduction
-def _first_terms(loss: LossKernels, curvature: Matrix) -> float:
+def first_terms(loss: LossKernels, curvature: Matrix) -> float:
     """The terms with f = 0: their sum, less the least loss, and their parts of HAZARD and SQUARES."""
     term_weight = loss.data[TERM_WEIGHT]
     least_loss = loss.data[LEAST_LOSS]
@@ -132,17 +134,11 @@ def _later_terms(survivors: float, at_risk: float, n_terms: int) -> tuple[float,
     return logs, of_all, of_survivors, squares, cross_squares, survivor_squares
 
 
-@routine
-def _add_tie(loss: LossKernels, curvature: Matrix, number: int) -> float:
-    """Add what `_first_terms` has left out for one tie. Returns its part of the loss."""
-    first, last = _tie(loss, number)
-    log_unit = curvature[LOG_UNIT]
-    shortfall = 0.0  # its events all count from the unit of its last position
-    for p in range(first, last):
-        shortfall += loss.data[EVENT_WEIGHT, p] * (log_unit[last] - log_unit[p])
-
-    before = max(first - 1, 0)
-    rescaling = 0.0 if loss.data[STARTS_STRATUM, first] > 0 else exp(log_unit[before] - log_unit[last])
+@inlined
+def add_later_terms(
+    loss: LossKernels, curvature: Matrix, number: int, before: int, last: int, rescaling: float
+) -> float:
+    """Add a tie's terms with f > 0, and return their sum. RUNNING has B at `last`, and A / `rescaling` at `before`."""
     survivors = rescaling * curvature[RUNNING, before]
     logs, of_all, of_survivors, squares, cross_squares, survivor_squares = _later_terms(
         survivors, curvature[RUNNING, last], int(loss.data[N_TERMS, last])
@@ -154,7 +150,31 @@ def _add_tie(loss: LossKernels, curvature: Matrix, number: int) -> float:
     curvature[SQUARES, last] += weight * squares
     curvature[CROSS_SQUARES, number] = weight * cross_squares * rescaling
     curvature[SURVIVOR_SQUARES, number] = weight * survivor_squares * rescaling * rescaling
-    return shortfall + weight * logs
+    return weight * logs
+
+
+@inlined
+def add_later_products(curvature: Matrix, number: int, before: int, last: int) -> None:
+    """Add a tie's part of a Hessian product to STEPS, where RUNNING holds sums of r v."""
+    of_survivors = curvature[RUNNING, before]
+    of_all = curvature[RUNNING, last]
+    cross_squares = curvature[CROSS_SQUARES, number]
+    curvature[STEPS, last] += cross_squares * of_survivors
+    curvature[STEPS, before] += cross_squares * of_all + curvature[SURVIVOR_SQUARES, number] * of_survivors
+
+
+@routine
+def _add_tie(loss: LossKernels, curvature: Matrix, number: int) -> float:
+    """Add what `first_terms` has left out for one tie. Returns its part of the loss."""
+    first, last = _tie(loss, number)
+    log_unit = curvature[LOG_UNIT]
+    shortfall = 0.0  # its events all count from the unit of its last position
+    for p in range(first, last):
+        shortfall += loss.data[EVENT_WEIGHT, p] * (log_unit[last] - log_unit[p])
+
+    before = max(first - 1, 0)
+    rescaling = 0.0 if loss.data[STARTS_STRATUM, first] > 0 else exp(log_unit[before] - log_unit[last])
+    return shortfall + add_later_terms(loss, curvature, number, before, last, rescaling)
 
 
 @routine
@@ -174,25 +194,31 @@ def _subtract_expected(loss: LossKernels, curvature: Matrix, out: Vector) -> Non
 def _sum_over_terms(loss: LossKernels, eta: Vector, curvature: Matrix) -> float:
     """L. This sets all of the curvature but its DIAGONAL."""
     total = _relative_risks(loss, eta, curvature)
-    total += _first_terms(loss, curvature)
+    total += first_terms(loss, curvature)
     copy(curvature[HAZARD, : loss.places[N_POSITIONS]], curvature[STEPS])
     for number in range(loss.places[N_TIES]):
         total += _add_tie(loss, curvature, number)
     return total
 
 
-@kernel
-def log_hazard_steps(
-    loss: LossKernels, eta: Vector, intercept: float, positions: Indices, curvature: Matrix, out: Vector
-) -> None:
+@routine
+def read_log_steps(curvature: Matrix, intercept: float, positions: Indices, out: Vector) -> None:
     """The logarithms of the baseline hazard's steps at some times, given by their last positions."""
-    _sum_over_terms(loss, eta, curvature)
     for at, p in enumerate(each(positions)):
         out[at] = curvature[HAZARD, p]
     for at in range(len(out)):
         out[at] = log(out[at])
     for at, p in enumerate(each(positions)):
         out[at] += intercept - curvature[LOG_UNIT, p]
+
+
+@kernel
+def log_hazard_steps(
+    loss: LossKernels, eta: Vector, intercept: float, positions: Indices, curvature: Matrix, out: Vector
+) -> None:
+    """`read_log_steps` at eta."""
+    _sum_over_terms(loss, eta, curvature)
+    read_log_steps(curvature, intercept, positions, out)
 
 
 @kernel
@@ -224,16 +250,18 @@ def hessian(loss: LossKernels, curvature: Matrix, vector: Vector) -> None:
         curvature[STEPS, p] = curvature[SQUARES, p] * moment
     for number in range(loss.places[N_TIES]):
         first, last = _tie(loss, number)
-        before = max(first - 1, 0)
-        of_survivors = curvature[RUNNING, before]
-        of_all = curvature[RUNNING, last]
-        cross_squares = curvature[CROSS_SQUARES, number]
-        curvature[STEPS, last] += cross_squares * of_survivors
-        curvature[STEPS, before] += cross_squares * of_all + curvature[SURVIVOR_SQUARES, number] * of_survivors
+        add_later_products(curvature, number, max(first - 1, 0), last)
     expected = curvature[DIAGONAL]
     for i in range(len(vector)):
         vector[i] *= expected[i]
     _subtract_expected(loss, curvature, vector)
+
+
+@inlined
+def chi_squared_factor(loss: LossKernels, last: int) -> float:
+    """1 / D, and more for Efron's terms, whose shrinking of the events' risks costs a harmonic number."""
+    n_terms = loss.data[N_TERMS, last]
+    return (1 + math.log(n_terms)) / (n_terms * loss.data[TERM_WEIGHT, last])
 
 
 @routine
@@ -248,23 +276,23 @@ def _chi_squared(loss: LossKernels, curvature: Matrix) -> float:
             squares_over_risk /= curvature[RESCALING, p]
         if loss.data[EVENT_WEIGHT, p] > 0:
             squares_over_risk += loss.data[EVENT_WEIGHT, p] ** 2 / curvature[RISK, p]
-        n_terms = loss.data[N_TERMS, p]
-        if n_terms > 0:
-            # Efron's terms shrink the events' risks by factors whose inverses average to a harmonic number.
-            total += squares_over_risk * at_risk / (n_terms * loss.data[TERM_WEIGHT, p]) * (1 + math.log(n_terms))
+        if loss.data[N_TERMS, p] > 0:
+            total += squares_over_risk * at_risk * chi_squared_factor(loss, p)
             squares_over_risk = 0.0
     return total
 
 
-@kernel
-def gap(loss: LossKernels, curvature: Matrix, dual: DualPoint, sharp: bool) -> float:
+@routine
+def sharp_gap(dual: DualPoint, chi_squared: float) -> float:
     """`first_order_gap` or, if it is less, (sqrt(v'Hv) + (1 - s) chi)^2, by the triangle inequality.
 
     The first is linear in 1 - s, which at a small lambda makes too much of rounding.
     """
     bound = first_order_gap(dual)
-    if sharp:
-        distance = math.sqrt(dual.decrement) + (1 - dual.scale) * math.sqrt(_chi_squared(loss, curvature))
-        if distance * distance < bound:
-            bound = distance * distance
-    return bound
+    distance = math.sqrt(dual.decrement) + (1 - dual.scale) * math.sqrt(chi_squared)
+    return distance * distance if distance * distance < bound else bound
+
+
+@kernel
+def gap(loss: LossKernels, curvature: Matrix, dual: DualPoint, sharp: bool) -> float:
+    return sharp_gap(dual, _chi_squared(loss, curvature)) if sharp else first_order_gap(dual)

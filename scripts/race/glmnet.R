@@ -14,7 +14,8 @@ X <- if (meta$sparse) {
   matrix(doubles("X"), n, d)
 }
 y <- matrix(doubles("y"), n)
-if (meta$family == "cox") colnames(y) <- c("time", "status")
+if (meta$family == "cox" && ncol(y) == 2) colnames(y) <- c("time", "status")
+if (meta$family == "cox" && ncol(y) == 3) y <- survival::Surv(y[, 3], y[, 1], y[, 2])
 lambdas <- doubles("lambdas")
 fit_path <- function(X, y, lambdas) {
   glmnet(X, drop(y), family = sub("multigaussian", "mgaussian", meta$family), alpha = meta$l1_ratio,

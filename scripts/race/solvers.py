@@ -69,7 +69,11 @@ def adelie(problem, tol, threads=1):
     X, y, cox = problem.X, problem.y, problem.family == "cox"
     if problem.grouped:
         y = np.ascontiguousarray(problem.targets())
-    glm = ad.glm.cox(np.zeros(len(y)), *y.T.copy()) if cox else getattr(ad.glm, problem.family)(y)
+    if cox:
+        stop, event, *start = y.T.copy()
+        glm = ad.glm.cox(start[0] if start else np.zeros(len(y)), stop, event)
+    else:
+        glm = getattr(ad.glm, problem.family)(y)
     outputs = y.shape[1] if problem.grouped else 1
     groups = np.arange(0, X.shape[1], problem.group_size)
     state = ad.grpnet(

@@ -9,6 +9,7 @@ import bgpath as bg
 from tests.campaign import cases
 from tests.campaign.cases import Case
 from tests.support.catalogue import N_OUTPUTS, PENALTIES, has_outputs, outcome, with_sign_constraints_only
+from tests.support.intervals import is_start_stop, with_intervals
 from tests.support.losses import is_grouped
 
 VALUES = ("real", "heavy tails", "outliers", "near copies", "one-hot")
@@ -31,6 +32,7 @@ class Recipe(NamedTuple):
     n_lambdas: int
     lambda_min_ratio: float
     n_threads: int
+    start_stop: bool = False
 
 
 def draw_recipe(seed):
@@ -58,7 +60,8 @@ def draw_recipe(seed):
     if values == "one-hot" and shape != "least squares":
         store = pick("sparse", "sparse", "int8", store)
     options = [name for name in OPTIONS if rng.random() < (0.3 if name == "penalty_factor" else 0.15)]
-    return Recipe(seed, family, penalty, n, d, values, pick(0, 0.5, 0.9), store, options, *grid, pick(1, 1, 2))
+    recipe = Recipe(seed, family, penalty, n, d, values, pick(0, 0.5, 0.9), store, options, *grid, pick(1, 1, 2))
+    return recipe._replace(start_stop=is_start_stop(family, n, seed))
 
 
 def _one_hot(rng, n, d):
@@ -120,4 +123,5 @@ def build(recipe):
     settings = {name: getattr(recipe, name) for name in ("n_lambdas", "lambda_min_ratio", "n_threads")}
     label = f"{recipe.family} {recipe.penalty} {recipe.n} x {recipe.d} {recipe.store}, {recipe.values}"
     label = ", ".join((label, f"shared {recipe.shared}", *recipe.options))
-    return Case(X, y, recipe.penalty, _options(rng, recipe), settings, recipe.store, label)
+    case = Case(X, y, recipe.penalty, _options(rng, recipe), settings, recipe.store, label)
+    return with_intervals(case, recipe.seed) if recipe.start_stop else case

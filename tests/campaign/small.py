@@ -8,6 +8,7 @@ import bgpath as bg
 from tests.campaign import cases
 from tests.campaign.cases import STORES, Case
 from tests.support.catalogue import N_OUTPUTS, PENALTIES, has_outputs, name_of, regression, with_sign_constraints_only
+from tests.support.intervals import is_start_stop, with_intervals
 from tests.support.losses import is_grouped
 
 
@@ -59,4 +60,5 @@ def draw(seed):
     cox = bg.Cox(pick("efron", "breslow"), pick(None, rng.integers(3, size=n)))
     options["family"] = cox if family == "cox" else family
     grid = {"n_lambdas": pick(3, 8, 25), "lambda_min_ratio": pick(None, 0.01, 1e-3)}
-    return Case(X, y * unit, name, options, grid, store, label)
+    case = Case(X, y * unit, name, options, grid, store, label)
+    return with_intervals(case, seed) if is_start_stop(family, n, seed) else case

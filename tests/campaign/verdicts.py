@@ -66,7 +66,8 @@ def _judge_path(case, path):
         bounded = "penalty_factor" in options and {"lower", "upper"} & set(options)  # beyond `lambda_max`
         if case.penalty_name == "ridge":  # whose lambda_max is infinite for a gradient that is only rounding
             oracle = Oracle(case.X, case.y, bg.L1(), **options)
-        missed = not bounded and oracle.lambda_max() > 1e-7 * np.abs(case.y).max()
+        size = 1 if case.y.dtype.names else np.abs(case.y).max()
+        missed = not bounded and oracle.lambda_max() > 1e-7 * size
         return "false null model" if missed else "null model"
     for k in range(len(path) - 1, -1, -1 if small else -(1 + len(path) // _RECHECKED)):
         if not (gap := oracle.gap(path[k])) <= 1.001 * path.gap[k] + ROUNDING:

@@ -10,10 +10,12 @@ import scipy.sparse as sp
 import bgpath as bg
 from bgpath.designs.block_reader import BlockReader
 from bgpath.families import FAMILIES
+from tests.support.intervals import START_STOP, with_starts
 from tests.support.losses import is_grouped
 
 # A family joins the contract tests by being exported. These are the values of `family=` that they walk.
 MODELS = [*FAMILIES, bg.Multinomial(grouped=True)]
+MODELS += [START_STOP]
 N_OUTPUTS = 3  # of a multinomial or multigaussian example
 
 
@@ -49,6 +51,8 @@ def regression(n, d, *, family="gaussian", support=5, shared=0.3, density=1.0, s
 
 
 def outcome(family, signal, rng):
+    if family is START_STOP:
+        return with_starts(outcome("cox", signal, rng), rng).to_numpy()
     family = name_of(family)
     if family == "multigaussian":  # each with a mean, a spread and a share of noise of its own
         return signal[:, None] * [1, -0.5, 0.2] + rng.standard_normal((len(signal), N_OUTPUTS)) + [0, 5, -2]

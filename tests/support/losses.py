@@ -121,9 +121,11 @@ class Cox:
 
     classes = 1
 
-    def __init__(self, y, weights, ties="efron", strata=None):
+    def __init__(self, y, weights, ties="efron", strata=None, start=None):
         time, dies = y[:, 0], y[:, 1] > 0
         together = np.ones((len(y), len(y)), bool) if strata is None else np.equal.outer(strata, strata)
+        if start is not None:
+            together &= np.greater.outer(time, start)
         tied = (together & np.equal.outer(time, time) & dies)[dies]
         earlier_ties = np.sum(tied & np.greater.outer(np.flatnonzero(dies), np.arange(len(y))), axis=1)
         gone = earlier_ties / tied.sum(axis=1) * (ties == "efron")
@@ -270,6 +272,10 @@ def loss_on_rows(family, y, weights, rows):
     options = {} if isinstance(family, str) else {k: v for k, v in vars(family).items() if k in ("ties", "strata")}
     if options.get("strata") is not None:
         options["strata"] = np.asarray(options["strata"])[rows]
+    if np.asarray(y).dtype.names:  # a Surv, or its records
+        y = np.asarray(y)[rows]
+        options |= {name: y[name] for name in ("start", "strata") if name in y.dtype.names}
+        return Cox(np.column_stack((y["time"], y["event"])), weights, **options)
     loss = LOSSES[getattr(family, "name", family)]
     if loss is Cox and len(rows) > MOST_ROWS_FOR_A_TABLE:
         loss = LongCox

@@ -123,6 +123,16 @@ def _family_fits() -> Iterator[Fit]:
             yield partial(_degrees_of_freedom, X, y, **options)
 
 
+def _start_stop_fit() -> Any:
+    import numpy as np
+
+    X, columns, _ = bgpath.simulate(60, 12, 3, snr=1, family="cox")
+    time, event = columns.T
+    y = bgpath.Surv(time, event, start=time / 10)
+    subjects = np.arange(60) // 2
+    return bgpath.cross_validate(X, y, family="cox", groups=subjects, folds=2, lambdas=[0.2, 0.05], progress=False)
+
+
 def _degrees_of_freedom(X: Any, y: Any, **options: Any) -> Any:
     return bgpath.fit_path(X, y, bgpath.ElasticNet(0.5), **options).degrees_of_freedom
 
@@ -151,7 +161,7 @@ def run(options: argparse.Namespace) -> int:
 
     # Storage, penalty and family compile independently, so each varies on its own.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        fits = [*_storage_fits(Path(scratch)), *_penalty_fits(), *_family_fits(), *_large_fits()]
+        fits = [*_storage_fits(Path(scratch)), *_penalty_fits(), *_family_fits(), _start_stop_fit, *_large_fits()]
         for fit in tqdm(fits, unit="fit", leave=False, disable=None):
             fit()
         del fits, fit  # Windows cannot delete a file that is still mapped
