@@ -12,6 +12,7 @@ from ._selection.cross import cross_validate as cross_validate
 from ._selection.curves import CrossValidation as CrossValidation
 from ._selection.stability import Stability as Stability
 from ._selection.stability import stability_selection as stability_selection
+from ._tables.groups import Groups as Groups
 from ._tables.schema import Indicators as Indicators
 from ._tables.schema import Schema as Schema
 from .designs.plink import Plink as Plink
@@ -33,6 +34,7 @@ from .interfaces.penalty import Penalty as Penalty
 from .penalties.arctan import Arctan as Arctan
 from .penalties.composed import Composed as Composed
 from .penalties.elastic_net import ElasticNet as ElasticNet
+from .penalties.group.group_lasso import GroupLasso as GroupLasso
 from .penalties.group.l1_plus_lp import L1PlusLp as L1PlusLp
 from .penalties.group.sparse_group import SparseGroup as SparseGroup
 from .penalties.hyperbolic import Hyperbolic as Hyperbolic

@@ -65,8 +65,8 @@ def _lambda_axis(ax: Any, lambdas: Reals) -> None:
     ax.set_xlabel("lambda")
 
 
-def _count_features(ax: Any, x: Reals, counts: Any) -> None:
-    """An upper axis with the number of features, at some evenly spaced models."""
+def _count_features(ax: Any, x: Reals, counts: Any, counted: str = "features") -> None:
+    """An upper axis with the number of features or groups, at some evenly spaced models."""
     spread = (ax.transScale + ax.transLimits).transform(np.column_stack((x, np.ones(len(x)))))[:, 0]
     places = np.linspace(0, 1, 9)
     distances = np.abs(spread[:, None] - places)
@@ -74,7 +74,7 @@ def _count_features(ax: Any, x: Reals, counts: Any) -> None:
     top = ax.secondary_xaxis("top")
     top.set_xticks(x[shown], [f"{count:,}" for count in counts[shown]])
     top.minorticks_off()
-    top.set_xlabel("features")
+    top.set_xlabel(counted)
 
 
 def _apart(heights: Reals, gap: float) -> Reals:
@@ -123,7 +123,9 @@ def _first_to_enter(coef: sp.csr_array, count: int) -> Any:
     return columns[np.lexsort((-np.abs(coef[[-1]].toarray()[0, columns]), entries.row[first]))[:count]]
 
 
-def path(path: Path, ax: Any = None, labels: int = 10, against: str = "lambda", of_class: Any = None) -> Any:
+def path(
+    path: Path, ax: Any = None, labels: int = 10, against: str = "lambda", of_class: Any = None, by: str = "feature"
+) -> Any:
     """`Path.plot`."""
     labels = checks.count("labels", labels, 0, MOST_LABELS)
     axes = {"lambda": path.lambdas, "tau": path.tau, "deviance": path.deviance_ratio}
@@ -135,6 +137,8 @@ def path(path: Path, ax: Any = None, labels: int = 10, against: str = "lambda", 
         raise InputError(
             f"of_class must be a class of a multinomial path, or one of several responses, not {of_class!r}"
         )
+    if checks.choice("by", by, ("feature", "group")) == "group":
+        return _group_norms(path, ax, axes[against], against, labels, of_class)
     if outputs is None or of_class is not None:
         return _coefficients(path, _panels() if ax is None else ax, axes[against], against, labels, of_class)
     if len(outputs) > MOST_PANELS or (ax is not None and np.size(ax) != len(outputs)):
@@ -146,15 +150,35 @@ def path(path: Path, ax: Any = None, labels: int = 10, against: str = "lambda", 
     return panels
 
 
-def _coefficients(path: Path, ax: Any, x: Reals, against: str, labels: int, output: Any) -> Any:
-    """One output's coefficients."""
-    coef = path.coef if path.outputs is None else path.coef[path.outputs.index(output)]
+def _path_axis(ax: Any, x: Reals, against: str) -> None:
     if against == "lambda":
         _lambda_axis(ax, x)
     else:
         ax.margins(x=0)
         ax.set_xlabel("budget tau" if against == "tau" else "share of deviance explained")
     ax.axhline(0, color="0.3", linewidth=0.6)
+
+
+def _group_norms(path: Path, ax: Any, x: Reals, against: str, labels: int, output: Any) -> Any:
+    """Over all outputs, or for one."""
+    norms = path.group_norms
+    groups = path.groups
+    assert groups is not None
+    if output is not None and path.outputs is not None:
+        norms = groups.norms((path.coef[path.outputs.index(output)],))
+    ax = _panels() if ax is None else ax
+    _path_axis(ax, x, against)
+    _lines(ax, x, norms, _first_to_enter(norms, labels), groups.names)
+    ax.set_ylabel(printable("norm of the group" + ("" if output is None else f" for {output}")), **_PLAIN_TEXT)
+    ax.autoscale_view()
+    _count_features(ax, x, np.diff(norms.indptr), "groups")
+    return ax
+
+
+def _coefficients(path: Path, ax: Any, x: Reals, against: str, labels: int, output: Any) -> Any:
+    """One output's coefficients."""
+    coef = path.coef if path.outputs is None else path.coef[path.outputs.index(output)]
+    _path_axis(ax, x, against)
     _lines(ax, x, coef, _first_to_enter(coef, labels), path.feature_names)
     ax.set_ylabel("coefficient" if output is None else printable(f"coefficient for {output}"), **_PLAIN_TEXT)
     ax.autoscale_view()
@@ -204,9 +228,9 @@ def stability(result: Stability, ax: Any = None, labels: int = 10) -> Any:
     named = support[np.argsort(-frequencies[:, support].sum(axis=0), kind="stable")[:labels]]
     _lines(ax, lambdas, frequencies, named, result.feature_names)
     ax.axhline(result.threshold, color="0.2", linestyle="--", linewidth=1)
-    ax.set_ylabel("share of subsamples that chose the feature")
+    ax.set_ylabel(f"share of subsamples that chose the {result.unit}")
     ax.set_title(
-        f"{len(support):,} stable features, at most {result.false_selections:.2g} false ones expected",
+        f"{len(support):,} stable {result.unit}s, at most {result.false_selections:.2g} false ones expected",
         fontsize="medium",
     )
     return ax

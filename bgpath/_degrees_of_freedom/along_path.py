@@ -28,10 +28,10 @@ def _solver_coef(problem: Problem, path: Path, k: int, columns: Indices) -> Matr
     model = path[k]
     features = columns[columns >= 0]
     coef = np.atleast_2d(model.coef)[:, features]
-    scaled = coef / problem.coef_units(features)
+    scaled = problem.from_x(features, coef)
     if not problem.intercept:
         return scaled
-    intercept = model.intercept - problem.response.shift + (coef * problem.scaling.centre[features]).sum(axis=1)
+    intercept = model.intercept - problem.response.shift + (coef * problem.x_scaling.centre[features]).sum(axis=1)
     return np.column_stack((scaled, intercept / problem.response.unit))
 
 

@@ -24,6 +24,7 @@ FEW_VALUES = 1 << 15
 
 def with_degrees_of_freedom(problem: Problem, penalised: Path, paths: list[Path]) -> list[Path]:
     """`paths`, which are `penalised` or its relaxations, each able to work out its degrees of freedom."""
+    problem = problem.orthonormalised
     first = np.zeros(1, np.int64)
     kernels = problem.penalty.bind(first, first, Limits(np.ones(1), np.full(1, -np.inf), np.full(1, np.inf)))
     piecewise_linear = kernels.piecewise_linear and problem.transform is None and not problem.grouped

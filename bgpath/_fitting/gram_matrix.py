@@ -11,7 +11,7 @@ from bgpath._common.arrays import Matrix, Vector
 from bgpath._fitting.units import Units
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import Problem
-from bgpath._solver.subproblem.rounding import UNIT_ROUNDOFF
+from bgpath._solver.subproblem.rounding import ERROR, UNIT_ROUNDOFF, cancelled_terms
 from bgpath.designs.base import Design
 from bgpath.designs.gram import GRAM_BLOCK, MOST_CELLS
 from bgpath.designs.requests import GramRequest
@@ -78,10 +78,20 @@ def ask(design: Design, request: GramRequest, threads: int) -> Any:
     return design.answer([request], threads).results[0]
 
 
+def norms_on_bases(problem: Problem, norms: Vector, error: float) -> Vector:
+    """`Gram.norms`, raised in place for any basis vectors, whose products are sums of those of X's columns."""
+    if problem.recoding is not None:
+        own = norms[: problem.design.shape[1]]
+        cancelled = cancelled_terms(problem, np.arange(len(own)))
+        own[:] = np.maximum(own, problem.recoding.term_norms) + ERROR / error * cancelled
+    return norms
+
+
 def whole_gram(problem: Problem, matrix: Matrix) -> Gram:
     """From the matrix for all of a problem's rows."""
     error = gram_error(problem.design.shape[0], len(matrix))
-    return Gram(matrix=matrix, units=Units.of(problem), norms=np.sqrt(matrix.diagonal()), error=error)
+    norms = norms_on_bases(problem, np.sqrt(matrix.diagonal()), error)
+    return Gram(matrix=matrix, units=Units.of(problem), norms=norms, error=error)
 
 
 def _have_same_columns(one: GramRequest, other: GramRequest) -> bool:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,10 @@ from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.gram import MOST_CELLS
 from bgpath.designs.requests import GramRequest
 from bgpath.families.gaussian import targets_of
+from bgpath.interfaces.penalty import Penalty
+
+if TYPE_CHECKING:
+    from bgpath.designs.orthonormal.recoding import Recoding
 
 _LEAST_CELLS = 3  # that one split makes
 _ROUNDING_MARGIN = 4  # a variance within this many times its error may be zero
@@ -106,6 +110,7 @@ class SubsetGrams:
         self._response_spread = largest_response(problem)
         self._total: Matrix | None = None
         self._recycled: dict[FitSpec, RecycledWorkingSet] = {}
+        self._recodings: dict[Penalty, Recoding] = {}  # on all rows, of the penalties that orthonormalise groups
         # The splits that the latest pass served, their cells, and each cell's sums.
         self._numbers = range(0)
         self._cells = _Cells(0)
@@ -156,10 +161,14 @@ class SubsetGrams:
         if self._total is None:
             numbers, cells = self._plan(0)
             if gram_pays(null, lambdas, most_features, len(numbers), len(numbers)):
-                self._read(problem.design, numbers, cells)
+                self._read(problem.design if problem.recoding is None else self._problem.design, numbers, cells)
         if self._total is None:
             return False
-        GramStore.of(problem).keep(problem, whole_gram(problem, self._total[:-1, :-1]))
+        matrix = self._total[:-1, :-1]
+        if problem.recoding is not None:
+            self._recodings[problem.penalty] = problem.recoding
+            matrix = problem.recoding.gram_of_bases(matrix, self._problem.scaling.inv_scale)
+        GramStore.of(problem).keep(problem, whole_gram(problem, matrix))
         return True
 
     def passes(self) -> Iterator[range]:
@@ -264,9 +273,17 @@ class SubsetGrams:
                 return None
         return Gram(matrix=matrix, units=units, norms=norms * scale, error=error, scale_error=scale_error)
 
-    def set_up(self, spec: FitSpec, gram: Gram, fit: Fit) -> tuple[GramMode, WorkingSet]:
-        """With the penalty of `spec`, for one of the driver's fits."""
-        if fit.is_alone:
+    def set_up(self, spec: FitSpec, gram: Gram, fit: Fit) -> tuple[GramMode, WorkingSet] | None:
+        """With the penalty of `spec`, for one of the driver's fits. None if the subset needs X after all."""
+        if spec.problem.is_orthonormal:
+            from bgpath._fitting.gram_bases import on_bases
+
+            problem = spec.with_reader(fit.design, fit.threads).problem
+            if (restated := on_bases(problem, self._recodings[problem.penalty], gram)) is None:
+                return None
+            problem, gram = restated
+            working = RecycledWorkingSet(problem).for_gram(gram)
+        elif fit.is_alone:
             if spec not in self._recycled:
                 self._recycled[spec] = RecycledWorkingSet(spec.problem)
             working = self._recycled[spec].for_gram(gram)

@@ -52,6 +52,10 @@ def _penalties(working: WorkingSet, coef: Matrix) -> Vector:
     problem = working.problem
     n_free = working.n_free
     outputs, features = problem.split(working.variables)
+    if (recoding := problem.recoding) is not None:  # a refit may leave to a full set of indicators what is constant
+        terms = outputs * len(recoding.groups) + recoding.groups[features]
+        penalised = recoding.without_constants(terms[n_free:], features[n_free:], coef[:, n_free:])
+        coef = np.ascontiguousarray(np.hstack((coef[:, :n_free], penalised)))
     if problem.grouped:  # each feature's variables lie side by side
         coef = np.linalg.norm(coef[:, n_free:].reshape(len(coef), -1, problem.n_outputs), axis=2)
         features = features[n_free :: problem.n_outputs].copy()
@@ -73,6 +77,9 @@ def measured(working: WorkingSet, segment: PathSegment) -> PathSegment:
     if not count:
         return segment
     working.add(segment.variables)
+    if (recoding := working.problem.recoding) is not None:
+        columns = working.problem.split(segment.variables)[1]
+        working.add(working.problem.variables(recoding.whole_groups(columns[columns >= 0])))
     coef = widened(segment.coef, segment.variables, working.variables)
     eta = aligned((count, response.offset.size), zero=False)
     eta[:] = response.offset.ravel()

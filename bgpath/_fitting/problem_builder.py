@@ -128,6 +128,8 @@ def build_problem(
     weights = row_weights(sample_weight, n)
     penalty.check_size(d)
     limits = _limits(penalty_factor, lower, upper, d, X.feature_names)
+    if (grouping := penalty.grouping) is not None and grouping.orthonormal and (lower is not None or upper is not None):
+        grouping.check_bounds(limits, X.feature_names)
     centred = fit_intercept or not family.has_intercept
     intercept = fit_intercept and family.has_intercept
     response = family.bind(y, weights, offset, intercept)

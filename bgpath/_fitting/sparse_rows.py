@@ -103,6 +103,7 @@ def _bounds_of(problem: Problem, variables: Indices) -> Matrix:
 
 def sparse_rows(problem: Problem, variables: Indices, coef: Matrix) -> SparseRows:
     """`coef` is in the solver's units, with a column for each of `variables`. Any intercepts are left out."""
+    variables, coef = problem.to_x(variables, coef)
     coef = np.ascontiguousarray(coef)
     counts = np.zeros(len(variables), np.int64)
     n_nonzero = _count(coef, variables, counts)
@@ -115,7 +116,7 @@ def sparse_rows(problem: Problem, variables: Indices, coef: Matrix) -> SparseRow
         sums=np.zeros((len(coef), problem.n_outputs + 1)),
     )
     bounds = _bounds_of(problem, variables[places]) if problem.bounded else _NO_BOUNDS
-    count = _pack(coef, places, variables, *problem.scaling, problem.response.unit, bounds, out)
+    count = _pack(coef, places, variables, *problem.x_scaling, problem.response.unit, bounds, out)
     if count < n_nonzero:  # some have underflowed
         return out._replace(values=out.values[:count], columns=out.columns[:count])
     return out

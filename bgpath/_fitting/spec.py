@@ -11,11 +11,13 @@ import numpy as np
 
 from bgpath import checks, families
 from bgpath._common.arrays import Indices, Vector
+from bgpath._fitting.groups import warn_of_nearly_dependent, with_groups
 from bgpath._fitting.preparing import encoding_of
 from bgpath._fitting.problem_builder import build_problem
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import Problem
 from bgpath._tables.by_name import in_feature_order
+from bgpath._tables.formulas import plain_response
 from bgpath._tables.rows import check_same_rows, without_missing
 from bgpath._tables.schema import Schema
 from bgpath.checks import as_labels
@@ -66,7 +68,7 @@ class FitSpec:
         self._encoding = encoding = encoding_of(X, missing)
         self._is_subset = False
         self.feature_names = encoding.schema.feature_names
-        self.y = y
+        self.y = plain_response(y)
         self.options = options
         self._settle_rows()
         for name, default in UNLISTED.items():
@@ -111,12 +113,15 @@ class FitSpec:
 
     def schema_for(self, used: Indices) -> Schema:
         """That of a model with these features in use. A subset's models predict only from the design itself."""
-        return self._encoding.schema if self._is_subset else self._encoding.schema_for(self.problem.design, used)
+        if self._is_subset:
+            return self._encoding.schema
+        return with_groups(self._encoding.schema_for(self.problem.design, used), self.problem, used)
 
     def null(self) -> NullModel:
         """The top of a new path, with a warning if there is nothing below it."""
         problem = self.problem
         null = NullModel(problem)
+        warn_of_nearly_dependent(null.problem)
         null.report_dependent = partial(_warn_of_dependent, problem)
         null.report_dependent(null.working.basis.dependent)
         if null.only_rounding_left:

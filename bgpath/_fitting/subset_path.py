@@ -75,6 +75,7 @@ class SubsetPath:
         problem = self._problem
         (centre, inv_scale), _, shift, unit = self._units
         variables, scaled, gap = self._joined(count)
+        variables, scaled = problem.to_x(variables, scaled)
         n_intercepts = int(variables.searchsorted(0))
         outputs, columns = problem.split(variables[n_intercepts:])
         coef = scaled[:, n_intercepts:] * (inv_scale[columns] * unit)
@@ -120,6 +121,9 @@ class Traced(NamedTuple):
 
 def _within_bounds(problem: Problem, start: Start | None) -> Start | None:
     """A subset's scales from X and from its Gram matrix differ by rounding, and so do its bounds."""
+    if start is not None and problem.recoding is not None:  # they may also drop other columns of a dependent group
+        kept = problem.scaling.inv_scale[problem.split(start.point.variables)[1]] > 0
+        start = start._replace(point=SparseCoef(start.point.variables[kept], start.point.coef[kept]))
     if start is None or not problem.bounded:
         return start
     variables, coef = start.point
@@ -130,7 +134,7 @@ def _within_bounds(problem: Problem, start: Start | None) -> Start | None:
 def trace_on_x(null: NullModel, request: Request) -> Traced:
     """As any other fit goes. This takes over the working set of `null`."""
     problem = null.problem
-    units = Units.of(problem)
+    units = Units.of(problem)._replace(scaling=problem.x_scaling)
     tol = absolute_tolerance(request.tol, null.baseline_loss)
     traced = Traced(*(SubsetPath(problem, units, null.objective, null.intercept_curvature) for _ in range(2)))
     refits = Refits(null, tol) if request.relaxed else None

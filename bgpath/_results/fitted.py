@@ -12,6 +12,7 @@ from bgpath import families
 from bgpath._common.archive import Storable
 from bgpath._common.text import printable
 from bgpath._results.prediction import Coefficients, Reals, new_linear_predictor, on_scale
+from bgpath._tables.groups import Groups
 from bgpath._tables.schema import Schema
 from bgpath.errors import InputError
 from bgpath.families.base import Family
@@ -85,6 +86,11 @@ class Fitted(Storable, ABC):
         if self.classes is not None:
             return list(self.classes.tolist())
         return list(self.output_names or range(n_outputs))
+
+    @property
+    def groups(self) -> Groups | None:
+        """Those of the penalty, if it has any."""
+        return self.schema.groups
 
     @property
     def outcome(self) -> str:

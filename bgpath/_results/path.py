@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bgpath import checks
 from bgpath._common import frames
-from bgpath._results import criteria
+from bgpath._results import by_group, criteria
 from bgpath._results.fitted import Fitted
 from bgpath._results.prediction import Coefficients, Reals
 from bgpath._results.solution import Solution
@@ -44,6 +44,11 @@ class Path(Fitted):
         f(|w|) - f(0), as the objective has it.
     n_nonzero, n_coefficients, degrees_of_freedom : arrays of shape (K,)
         The features in use, the non-zero coefficients, and the effective degrees of freedom.
+    groups : Groups or None
+        Those of a `GroupLasso` or a `SparseGroup`. The next three need them.
+    used_groups, group_norms : csr_arrays of shape (K, G)
+        Whether each model uses each group, and `Solution.group_norms` for each model.
+    n_groups : array of shape (K,)
     stop_reason : "grid", "deviance", "max_features", "no refit" or "null"
     family : str
         The name of `family_object`, which is the `Family` without any arguments by row.
@@ -88,6 +93,18 @@ class Path(Fitted):
     def n_nonzero(self) -> NDArray[np.int64]:
         """The features that each model uses, for any output."""
         return np.diff(self.used.indptr).astype(np.int64)
+
+    @property
+    def used_groups(self) -> sp.csr_array:
+        return by_group.groups_of(self.schema).counts(self.used).astype(bool)
+
+    @property
+    def n_groups(self) -> NDArray[np.int64]:
+        return np.diff(self.used_groups.indptr).astype(np.int64)
+
+    @property
+    def group_norms(self) -> sp.csr_array:
+        return by_group.groups_of(self.schema).norms(self.by_class)
 
     @property
     def n_coefficients(self) -> NDArray[np.int64]:
@@ -206,20 +223,24 @@ class Path(Fitted):
         """The model with the least `criterion`, among those with at most one degree of freedom for every two rows."""
         return self[criteria.choose(self, criterion, gamma, sigma)]
 
-    def table(self) -> Any:
-        """A pandas frame with a row for each lambda."""
+    def table(self, by: str = "lambda") -> Any:
+        """A pandas frame with a row for each "lambda", or for each "group" that enters."""
+        if by_group.is_by_group(by, "lambda"):
+            return by_group.path_table(self)
         shown = {name: getattr(self, name) for name in ("n_nonzero", "deviance_ratio", "tau", "gap", "converged")}
         return frames.table({"lambda": self.lambdas} | shown)
 
-    def plot(self, ax: Any = None, *, labels: int = 10, against: str = "lambda", of_class: Any = None) -> Any:
+    def plot(
+        self, ax: Any = None, *, labels: int = 10, against: str = "lambda", of_class: Any = None, by: str = "feature"
+    ) -> Any:
         """Draw the coefficients against "lambda", "tau" or "deviance", and return the matplotlib axes.
 
         The `labels` features that enter first are named. A path with several outputs gets axes for each, or for
-        the one of `outputs` that `of_class` names.
+        the one of `outputs` that `of_class` names. With `by="group"`, each line is a group's norm.
         """
         from bgpath import plots
 
-        return plots.path(self, ax, labels, against, of_class)
+        return plots.path(self, ax, labels, against, of_class, by)
 
     def check(self) -> None:
         self._check_names(self.by_class[0].shape[1])

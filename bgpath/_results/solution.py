@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from bgpath._common import frames
+from bgpath._results.by_group import groups_of, is_by_group
 from bgpath._results.fitted import Fitted
 from bgpath._results.prediction import Coefficients, Reals
 
@@ -40,6 +42,13 @@ class Solution(Fitted):
         f(|w|) - f(0), as the objective has it.
     support, selected
         The numbers and the names of the features in use.
+    groups : Groups or None
+        Those of a `GroupLasso` or a `SparseGroup`. The next two need them.
+    selected_groups : list
+        The labels of the groups in use.
+    group_norms : array of shape (G,)
+        Each group's norm as the penalty sees it, before its weight. For `GroupLasso` that is the root mean square of
+        its centred contribution to the linear predictor. The squares of several outputs are added.
     family : str
         The name of `family_object`, which is the `Family` without any arguments by row.
     penalty : str
@@ -72,6 +81,16 @@ class Solution(Fitted):
         """The names of the columns in `support`."""
         return frames.labels(self.feature_names, self.support)
 
+    @property
+    def selected_groups(self) -> list[Any]:
+        groups = groups_of(self.schema)
+        return list(groups.labels[np.unique(groups.of_feature[self.support])].tolist())
+
+    @property
+    def group_norms(self) -> Reals:
+        by_output = tuple(sp.csr_array(coef[None]) for coef in np.atleast_2d(self.coef))
+        return groups_of(self.schema).norms(by_output).toarray()[0]
+
     def clusters(self) -> list[Any]:
         """The sets of penalised columns whose magnitudes are tied, as `SortedL1` ties them, the largest first.
 
@@ -85,9 +104,17 @@ class Solution(Fitted):
             return _clusters(np.hypot.reduce(sizes, axis=0))
         return [_clusters(output_sizes) for output_sizes in sizes]
 
-    def table(self) -> Any:
-        """A pandas frame of the features in use and their coefficients, with a column for each output."""
+    def table(self, by: str = "feature") -> Any:
+        """A pandas frame of the features in use and their coefficients, with a column for each output.
+
+        With `by="group"` it has the groups in use: each one's features, how many of those are in use, and its norm.
+        """
         support = self.support
+        if is_by_group(by):
+            groups = groups_of(self.schema)
+            places, n_nonzero = np.unique(groups.of_feature[support], return_counts=True)
+            sizes = {"n_features": groups.n_features[places], "n_nonzero": n_nonzero, "norm": self.group_norms[places]}
+            return frames.table({"group": groups.labels[places]} | sizes)
         titles = ["coef"] if self.outputs is None else [f"coef_{label}" for label in self.outputs]
         by_output = dict(zip(titles, np.atleast_2d(self.coef)[:, support], strict=True))
         return frames.table({"feature": self.selected, "column": support} | by_output)

@@ -216,10 +216,9 @@ class Comparison:
             return None
         gram = self._grams.gram(fit.design, split)
         for block in blocks:
-            if gram is not None and block.suits_gram:
-                mode, working = self._grams.set_up(block.spec, gram, fit)
-                if (traced := trace_on_gram(mode, working, self._request(block, number, fit))) is not None:
-                    self._test(block, number, self._spec, fit, traced, on_gram=True)
+            posed = self._grams.set_up(block.spec, gram, fit) if gram is not None and block.suits_gram else None
+            if posed is not None and (traced := trace_on_gram(*posed, self._request(block, number, fit))) is not None:
+                self._test(block, number, self._spec, fit, traced, on_gram=True)
         return all(number in block.finished_folds for block in blocks) or None
 
     def _solve_in_fold(self, blocks: list[Block], number: int, fold: FitSpec, fit: Fit) -> bool:

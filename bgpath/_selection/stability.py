@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,20 @@ from numpy.typing import ArrayLike, NDArray
 from bgpath import checks, families
 from bgpath._common import frames
 from bgpath._common.archive import Storable
+from bgpath._common.arrays import Flags, Indices
 from bgpath._common.text import printable
 from bgpath._fitting.paths import warn_if_unconverged
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec
+from bgpath._results.by_group import NO_GROUPS, is_by_group
 from bgpath._results.prediction import Reals
 from bgpath._selection.folds import FoldAssigner
 from bgpath._selection.metrics import Observed
-from bgpath._selection.subsamples import Subsamples
+from bgpath._selection.subsamples import Allowance, Entries, Subsamples
 from bgpath._solver.null_model import NullModel
 from bgpath.errors import InputError
 from bgpath.families.base import Family
+from bgpath.interfaces.grouping import Grouping
 from bgpath.interfaces.penalty import Penalty
 from bgpath.penalties.l1 import L1
 
@@ -34,7 +37,10 @@ MAX_SUBSAMPLES = 100_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability(Storable):
-    """How often each feature was chosen."""
+    """How often each feature was chosen.
+
+    If the penalty has groups, `by_group` is another `Stability`, in which the groups take the place of the features.
+    """
 
     lambdas: Reals
     frequencies: sp.csr_array  # (K, d): the fraction of subsamples that had chosen each feature by each lambda
@@ -49,10 +55,27 @@ class Stability(Storable):
     skipped: tuple[str, ...] = ()  # why subsamples were left out
     classes: NDArray[Any] | None = None  # the labels of a binomial or multinomial y
     family_object: Family = None  # type: ignore[assignment]  # it is filled in for a file that has only the name
+    by_group: Stability | None = None
+    group_labels: NDArray[Any] | None = None  # only in such a `by_group`
+    counts_groups: bool = False  # whether the subsamples were limited to a number of groups, and not of features
 
     def __post_init__(self) -> None:
         if not isinstance(self.family_object, Family):
             object.__setattr__(self, "family_object", families.restored(self.family, self.family_object))
+
+    @property
+    def unit(self) -> str:
+        """What its columns stand for: "feature" or "group"."""
+        return "feature" if self.group_labels is None else "group"
+
+    def _by(self, by: str | None) -> Stability:
+        """By default, in terms of what the subsamples counted."""
+        wants_groups = self.counts_groups if by is None else is_by_group(by)
+        if not wants_groups or self.group_labels is not None:
+            return self
+        if self.by_group is None:
+            raise InputError(NO_GROUPS)
+        return self.by_group
 
     @property
     def probability(self) -> Reals:
@@ -70,6 +93,13 @@ class Stability(Storable):
         return frames.labels(self.feature_names, self.support)
 
     @property
+    def selected_groups(self) -> list[Any]:
+        """The labels of the stable groups."""
+        groups = self._by("group")
+        assert groups.group_labels is not None
+        return list(groups.group_labels[groups.support].tolist())
+
+    @property
     def false_selections(self) -> float:
         """Meinshausen and Bühlmann's bound on the expected number of irrelevant features in `support`.
 
@@ -77,29 +107,36 @@ class Stability(Storable):
         """
         return self.mean_selected**2 / ((2 * self.threshold - 1) * self.n_candidates)
 
-    def table(self) -> Any:
-        """A pandas frame of the features that were ever chosen, the most often first."""
-        probability = self.probability
+    def table(self, by: str | None = None) -> Any:
+        """A pandas frame of all that was ever chosen, the most often first. `by` is as for `stability_selection`."""
+        result = self._by(by)
+        probability = result.probability
         columns = np.argsort(-probability, kind="stable")[: np.count_nonzero(probability)]
-        chosen = {"feature": frames.labels(self.feature_names, columns), "column": columns}
-        return frames.table(chosen | {"probability": probability[columns], "stable": np.isin(columns, self.support)})
+        chosen: dict[str, Any] = {"feature": frames.labels(result.feature_names, columns), "column": columns}
+        if result.group_labels is not None:
+            chosen = {"group": result.group_labels[columns]}
+        return frames.table(chosen | {"probability": probability[columns], "stable": np.isin(columns, result.support)})
 
-    def plot(self, ax: Any = None, *, labels: int = 10) -> Any:
-        """Draw the stability paths, naming up to `labels` stable features, and return the matplotlib axes."""
+    def plot(self, ax: Any = None, *, labels: int = 10, by: str | None = None) -> Any:
+        """Draw the stability paths, naming up to `labels` stable features or groups, and return the matplotlib axes."""
         from bgpath import plots
 
-        return plots.stability(self, ax, labels)
+        return plots.stability(self._by(by), ax, labels)
 
     def check(self) -> None:
         if not 0 < len(self.lambdas) == self.frequencies.shape[0]:
             raise ValueError("it does not hold one row of frequencies for each lambda")
         if self.feature_names is not None and len(self.feature_names) != self.frequencies.shape[1]:
             raise ValueError("it does not have one name for each column")
+        if self.group_labels is not None and len(self.group_labels) != self.frequencies.shape[1]:
+            raise ValueError("it does not have one label for each group")
 
     def __repr__(self) -> str:
+        if self.counts_groups and self.by_group is not None:
+            return repr(self.by_group)
         return (
             f"<Stability: {self.family_object.outcome(self.classes)}, {printable(self.penalty)}, "
-            f"{len(self.support):,} features chosen by at least "
+            f"{len(self.support):,} {self.unit}s chosen by at least "
             f"{self.threshold:.0%} of {self.n_subsamples} subsamples, at most {self.false_selections:.2g} false ones "
             f"expected{'' if self.converged else ', not converged'}>"
         )
@@ -113,6 +150,7 @@ def stability_selection(
     threshold: float = 0.75,
     false_selections: float | None = None,
     max_features: int | None = None,
+    by: str | None = None,
     n_subsamples: int = 100,
     groups: ArrayLike | None = None,
     stratify: bool = True,
@@ -132,15 +170,18 @@ def stability_selection(
         The expected number of irrelevant features to allow. It decides `max_features`.
     max_features : int, optional
         In place of that, how many penalised features each subsample may choose.
+    by : "feature" or "group", optional
+        What those two count. By default it is the penalty's groups for `GroupLasso`, and otherwise features.
     n_subsamples : int
         Even, as they come in complementary pairs.
     groups, stratify, seed
-        As for `cross_validate`.
+        As for `cross_validate`. These `groups` are of rows.
 
     Returns
     -------
     Stability
-        How often each feature was chosen. Its `support` and `selected` are the stable ones.
+        How often each feature was chosen. Its `support` and `selected` are the stable ones. If the penalty has groups,
+        its `by_group` says the same of them.
 
     References
     ----------
@@ -156,43 +197,50 @@ def stability_selection(
         raise InputError("give false_selections or max_features, not both: each decides the other")
     allowed = 1.0 if false_selections is None else checks.number("false_selections", false_selections)
     most = None if max_features is None else checks.count("max_features", max_features)
+    wants_groups = None if by is None else is_by_group(by)
     spec = FitSpec(X, y, penalty, **options)
     spec.check_same_rows(groups=groups)
     problem = spec.problem
+    grouping = problem.penalty.grouping
+    if wants_groups and grouping is None:
+        raise InputError(f'by="group" needs a penalty with groups, such as GroupLasso, not {problem.penalty!r}')
+    counted = grouping if grouping and (grouping.selects_groups if by is None else wants_groups) else None
+    unit, part = ("feature", "column") if counted is None else ("group", "group")
     assigner = FoldAssigner(Observed(spec), groups, stratify, seed)
     null = NullModel(problem)
     top = _top(null)
-    candidates = int(np.count_nonzero(problem.screening_scale))
+    is_candidate = null.problem.screening_scale > 0
+    n_columns = int(np.count_nonzero(is_candidate))
+    candidates = n_columns if counted is None else int(np.count_nonzero(counted.counts(is_candidate)))
     if most is None:  # a half cannot tell more features apart than about half its rows
         distinguishable = max(int(np.count_nonzero(problem.weights)) // 4, 1)
         most = int(min(math.sqrt(allowed * (2 * threshold - 1) * candidates), distinguishable))
     if not most:
-        raise InputError(f"with {candidates} candidate columns, {allowed:g} false selections allow no feature at all")
+        raise InputError(f"with {candidates} candidate {part}s, {allowed:g} false selections allow no {unit} at all")
     halves = [assigner.assign(2).astype(bool) for _ in range(count // 2)]
     lambdas = 2 * top * np.geomspace(1, 1e-3, 150)  # a half's own lambda_max can be above the whole's
-    subsamples = Subsamples(spec, halves, lambdas, most, bar)
+    allowance = Allowance(
+        most, math.ceil(most * n_columns / candidates), None if counted is None else counted.of_column
+    )
+    subsamples = Subsamples(spec, halves, lambdas, allowance, bar)
     with closing(bar):
         known = subsamples.fit_on_grams(null)
         del null  # to free its screen
         chosen = subsamples.fit_the_rest(known)
     columns = np.concatenate([entries.columns for entries in chosen])
-    rows = np.concatenate([entries.rows for entries in chosen])
     gaps = np.zeros(max(1, *(len(entries.gaps) for entries in chosen)))
     for entries in chosen:
         gaps[: len(entries.gaps)] = np.maximum(gaps[: len(entries.gaps)], entries.gaps)
     penalised = int(np.count_nonzero(~np.isin(columns, problem.free)))
     if not penalised:
-        raise InputError(f"no subsample's path has a model with 1 to {most} penalised features; allow more of them")
+        raise InputError(f"no subsample's path has a model with 1 to {most} penalised {unit}s; allow more of them")
     warn_if_unconverged(lambdas[: len(gaps)], gaps, spec.tol, " in some subsample")
-    entered = sp.csr_array((np.ones(len(rows)), (rows, columns)), (len(gaps), problem.design.shape[1]))
-    frequencies = sp.csr_array(np.tri(len(gaps))) @ entered
-    frequencies.data /= len(chosen)
-    return Stability(
+    result = Stability(
         lambdas=lambdas[: len(gaps)],
-        frequencies=frequencies,
+        frequencies=_frequencies(chosen, problem.design.shape[1], len(gaps)),
         threshold=threshold,
         mean_selected=penalised / len(chosen),
-        n_candidates=candidates,
+        n_candidates=n_columns,
         n_subsamples=len(chosen),
         converged=bool(gaps.max() <= spec.tol),
         family=spec.family.name,
@@ -201,6 +249,41 @@ def stability_selection(
         skipped=subsamples.runner.report(count),
         classes=problem.response.classes,
         family_object=spec.family.without_rows(),
+    )
+    if grouping is None:
+        return result
+    by_group = _by_group(result, chosen, grouping, is_candidate, problem.free)
+    return replace(result, by_group=by_group, counts_groups=counted is not None)
+
+
+def _frequencies(chosen: list[Entries], width: int, n_lambdas: int) -> sp.csr_array:
+    columns = np.concatenate([entries.columns for entries in chosen])
+    rows = np.concatenate([entries.rows for entries in chosen])
+    entered = sp.csr_array((np.ones(len(rows)), (rows, columns)), (n_lambdas, width))
+    frequencies = sp.csr_array(np.tri(n_lambdas)) @ entered
+    frequencies.data /= len(chosen)
+    return frequencies
+
+
+def _by_group(
+    result: Stability, chosen: list[Entries], grouping: Grouping, is_candidate: Flags, free: Indices
+) -> Stability:
+    """A group enters with the first of its penalised columns. One that has only unpenalised ones is always in."""
+    is_penalised = grouping.counts(is_candidate) > 0
+    by_group = []
+    for columns, rows, gaps in chosen:
+        groups = grouping.of_column[columns]
+        counted = np.flatnonzero(~(np.isin(columns, free) & is_penalised[groups]))
+        counted = counted[rows[counted].argsort(kind="stable")]
+        groups, first = np.unique(groups[counted], return_index=True)
+        by_group.append(Entries(groups, rows[counted[first]], gaps))
+    return replace(
+        result,
+        frequencies=_frequencies(by_group, len(grouping.labels), len(result.lambdas)),
+        mean_selected=float(np.mean([is_penalised[entries.columns].sum() for entries in by_group])),
+        n_candidates=int(np.count_nonzero(is_penalised)),
+        feature_names=tuple(map(frames.spelled, grouping.labels.tolist())),
+        group_labels=grouping.labels,
     )
 
 

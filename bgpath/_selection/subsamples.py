@@ -31,15 +31,23 @@ class Entries(NamedTuple):
     gaps: Vector  # by lambda, as far as the path went
 
 
+class Allowance(NamedTuple):
+    """How many penalised features each subsample may choose, or how many groups."""
+
+    most: int
+    n_features: int  # that so many come to, for the cost models
+    groups: Indices | None = None  # by column, if it is groups that are counted
+
+
 class _EntryWatcher:
-    """Follows a subsample's path for as long as no more than `most` penalised features have ever entered.
+    """Follows a subsample's path for as long as all that has ever entered is within the allowance.
 
     Like any path on an automatic grid, it also ends once nearly all of the deviance is explained.
     """
 
-    def __init__(self, problem: Problem, most: int, baseline_loss: float, fit: Fit, bar: Progress) -> None:
+    def __init__(self, problem: Problem, allowance: Allowance, baseline_loss: float, fit: Fit, bar: Progress) -> None:
         self._problem = problem
-        self._most = most
+        self._allowance = allowance
         self._loss_target = (1 - SATURATED) * baseline_loss
         self._fit = fit
         self._bar = bar
@@ -60,11 +68,22 @@ class _EntryWatcher:
         columns = self._problem.split(segment.variables[used])[1]
         for column, row in zip(columns.tolist(), (first + is_nonzero[:, used].argmax(axis=0)).tolist(), strict=True):
             self._first_rows[column] = min(row, self._first_rows.get(column, row))
+        rows = self._entry_rows()
+        most = self._allowance.most
+        if len(rows) > most:
+            self._end = min(self._end, rows[most])
+        return len(saturated) > 0 or len(rows) > most
+
+    def _entry_rows(self) -> list[int]:
+        """The lambda at which each penalised feature, or each group, first entered, in ascending order."""
         factor = self._problem.limits.factor
-        rows = sorted(row for column, row in self._first_rows.items() if factor[column] > 0)
-        if len(rows) > self._most:
-            self._end = min(self._end, rows[self._most])
-        return len(saturated) > 0 or len(rows) > self._most
+        groups = self._allowance.groups
+        first_rows: dict[int, int] = {}
+        for column, row in self._first_rows.items():
+            if factor[column] > 0:
+                counted = column if groups is None else groups.item(column)
+                first_rows[counted] = min(row, first_rows.get(counted, row))
+        return sorted(first_rows.values())
 
     def entries(self, path: SubsetPath) -> Entries:
         columns, rows = np.array(sorted(self._first_rows.items()), np.int64).reshape(-1, 2).T
@@ -74,11 +93,13 @@ class _EntryWatcher:
 class Subsamples:
     """Fits the top of the path on both halves of each random split."""
 
-    def __init__(self, spec: FitSpec, halves: list[Flags], lambdas: Vector, most: int, bar: Progress) -> None:
+    def __init__(
+        self, spec: FitSpec, halves: list[Flags], lambdas: Vector, allowance: Allowance, bar: Progress
+    ) -> None:
         self._spec = spec
         self._halves = halves
         self._lambdas = lambdas
-        self._most = most
+        self._allowance = allowance
         self._bar = bar
         self.runner = ResampleRunner(spec, "subsample")
 
@@ -93,17 +114,18 @@ class Subsamples:
 
     def _on_x(self, number: int, subsample: FitSpec, fit: Fit) -> Entries:
         null = fit.interruptible(NullModel(subsample.problem))
-        pause_beyond(null, self._most + len(self._spec.problem.free))
-        watcher = _EntryWatcher(subsample.problem, self._most, null.baseline_loss, fit, self._bar)
+        pause_beyond(null, self._allowance.n_features + len(self._spec.problem.free))
+        watcher = _EntryWatcher(subsample.problem, self._allowance, null.baseline_loss, fit, self._bar)
         return watcher.entries(trace_on_x(null, self._request(watcher)).penalised)
 
     def _on_gram(self, grams: SubsetGrams, number: int, fit: Fit) -> Entries | None:
         gram = grams.gram(fit.design, self._split(number))
-        if gram is None:
+        posed = None if gram is None else grams.set_up(self._spec, gram, fit)
+        if posed is None:
             return None
-        mode, working = grams.set_up(self._spec, gram, fit)
-        working.pause_beyond(self._most)
-        watcher = _EntryWatcher(mode.problem, self._most, mode.objective, fit, self._bar)
+        mode, working = posed
+        working.pause_beyond(self._allowance.n_features)
+        watcher = _EntryWatcher(mode.problem, self._allowance, mode.objective, fit, self._bar)
         traced = trace_on_gram(mode, working, self._request(watcher))
         return None if traced is None else watcher.entries(traced.penalised)
 
@@ -113,10 +135,14 @@ class Subsamples:
         if not SubsetGrams.suits(spec) or spec.problem.design.on_disk:  # where all can share each pass instead
             return {}
         grams = SubsetGrams(spec, self._split, 2 * len(self._halves))
-        if not grams.serves(null, self._lambdas[:_USUAL_LAMBDAS] / spec.problem.response.unit, self._most):
+        if not grams.serves(
+            null, self._lambdas[:_USUAL_LAMBDAS] / spec.problem.response.unit, self._allowance.n_features
+        ):
             return {}
         return self.runner.map_on_grams(partial(self._on_gram, grams), grams)
 
     def fit_the_rest(self, known: dict[int, Entries]) -> list[Entries]:
-        results = self.runner.map(self._on_x, self._weights, 2 * len(self._halves), self._most, known=known)
+        results = self.runner.map(
+            self._on_x, self._weights, 2 * len(self._halves), self._allowance.n_features, known=known
+        )
         return list(results.values())

@@ -34,6 +34,7 @@ def audit(problem: Problem, coef: Any, intercept: Any, lam: float) -> Audit:
     The dual residual is the residual after a Newton step on the intercept and any unpenalised columns.
     """
     null = NullModel(problem)
+    problem = null.problem
     working = null.working
     coef = np.reshape(coef, (problem.n_outputs, -1))
     at_point = evaluate(working, problem.in_solver_units(coef, intercept))

@@ -13,9 +13,9 @@ from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
 from bgpath._common.quick import any_true
 from bgpath._solver.problem import Problem
 from bgpath.designs.base import Design, Moments, Scaling
-from bgpath.designs.changes import disagree, implied_moments
+from bgpath.designs.changes import has_changed, sum_and_squares
 from bgpath.designs.columns import Columns, consecutive_columns, dots, length
-from bgpath.runtime.jit import kernel, reduction, routine
+from bgpath.runtime.jit import kernel, routine
 from bgpath.runtime.simd import aligned, copy
 
 # The rows of `ColumnCache.facts`. The last two are hashes: products of the column with fixed random vectors.
@@ -32,24 +32,6 @@ _MOST_INITIAL_CAPACITY = 1_500_000
 _MOST_SPARE_CAPACITY = 1 << 23
 
 
-@reduction
-def _sum_and_squares(values: Vector) -> tuple[float, float]:
-    total = squares = 0.0
-    for i in range(len(values)):
-        total += values[i]
-        squares += values[i] * values[i]
-    return total, squares
-
-
-@routine
-def _has_changed(total: float, squares: float, n: int, feature: int, moments: Moments, scaling: Scaling) -> bool:
-    """Whether the sums over a scaled column of X contradict the moments that were found when X was prepared."""
-    mean, mean_square, scale = implied_moments(
-        moments.mean[feature], moments.std[feature], scaling.centre[feature], scaling.inv_scale[feature]
-    )
-    return disagree(total / n, mean, scale, n) or disagree(squares / n, mean_square, scale * scale, n)
-
-
 @routine
 def _zero_weightless_rows(columns: Columns, j: int, has_weight: Vector) -> float:
     """Zero column j in the rows that have no weight, however large it is there, and return its sum of squares."""
@@ -61,7 +43,7 @@ def _zero_weightless_rows(columns: Columns, j: int, has_weight: Vector) -> float
     else:
         for i in range(len(values)):
             values[i] = values[i] if has_weight[columns.rows[first + i]] else 0.0
-    return _sum_and_squares(values)[1]
+    return sum_and_squares(values)[1]
 
 
 @kernel
@@ -87,8 +69,8 @@ def _measure(
         if owners[at] != j:
             facts[NORM, j] = facts[NORM, owners[at]]
         else:
-            total, squares = _sum_and_squares(columns.values[columns.start[j] : columns.stop[j]])
-            if features[j] >= 0 and _has_changed(total, squares, n, features[j], moments, scaling):
+            total, squares = sum_and_squares(columns.values[columns.start[j] : columns.stop[j]])
+            if features[j] >= 0 and has_changed(total, squares, n, features[j], moments, scaling):
                 return features[j]
             if any_weightless:
                 squares = _zero_weightless_rows(columns, j, row_vectors[NORM])
@@ -244,11 +226,14 @@ class ColumnCache:
         design = problem.design
         n = design.shape[0]
         any_weightless = problem.n_counted < n
+        features = self._features
+        if problem.recoding is not None:  # a basis vector has no moments to compare; its columns have been checked
+            features = np.where(problem.recoding.is_mixed[features], _NONE, features)
         changed_feature = _measure(
             self.columns,
             new,
             owners,
-            self._features,
+            features,
             n,
             design.unweighted_moments,
             problem.scaling,

@@ -60,7 +60,7 @@ class NullModel:
 
     def __init__(self, problem: Problem, *, transformed: bool = True) -> None:
         _check_unpenalised_count(problem)
-        self.problem = problem
+        self.problem = problem = problem.orthonormalised
         self.working = WorkingSet(problem)
         self.variables = self.working.variables
         # Told of any columns that a later fit on this path holds at zero: at lambda = 0, or in a relaxed refit.

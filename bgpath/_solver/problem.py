@@ -10,18 +10,22 @@ them, with the norm of their gradients. Either way, what is screened is number `
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._common.quick import filled, greatest, lazy, least
 from bgpath.designs.base import Design, Scaling
-from bgpath.designs.reader import WorkCounter
+from bgpath.designs.reader import DesignReader, WorkCounter
+from bgpath.interfaces.grouping import is_penalised
 from bgpath.interfaces.loss import Response
 from bgpath.interfaces.penalty import Penalty, Transform
 from bgpath.interfaces.penalty_kernels import Limits
+
+if TYPE_CHECKING:
+    from bgpath.designs.orthonormal.recoding import Recoding
 
 _MOST_NAMED = 10  # columns in one message
 _LARGEST_NORM = 1e200  # stands for a norm whose square overflows; infinity would make NaN of a weight of 0
@@ -61,6 +65,7 @@ class Problem:
     threads: int
     tol: float = 1e-7  # the user's. It only decides how finely rounding is allowed for.
     counter: WorkCounter = field(default_factory=WorkCounter)  # problems derived from this one add to it too
+    recoding: Recoding | None = None  # if the design's columns are the bases of X's groups: see `orthonormalised`
 
     # These follow from the rest.
     n_outputs: int = field(init=False)  # the number of coefficient vectors
@@ -97,6 +102,68 @@ class Problem:
         """The outputs that one term of the penalty acts on."""
         return slice(None) if self.grouped else slice(term, term + 1)
 
+    @property
+    def is_orthonormal(self) -> bool:
+        """Whether the penalty acts on orthonormal bases of its groups, and not on X's own columns."""
+        grouping = self.penalty.grouping
+        return grouping is not None and grouping.orthonormal
+
+    @property
+    def orthonormalised(self) -> Problem:
+        """The problem that the solver is given: this one, unless its groups have yet to be orthonormalised.
+
+        It is an ordinary problem on other columns. `to_x` and `from_x` convert its coefficients.
+        """
+        return self._on_bases if self.recoding is None and self.is_orthonormal else self
+
+    @lazy
+    def _on_bases(self) -> Problem:
+        from bgpath.designs.orthonormal.building import orthonormalise
+
+        grouping = self.penalty.grouping
+        assert grouping is not None
+        grouping.check_bounds(self.limits, self.design.feature_names)
+        penalised = is_penalised(self.limits) & (self.scaling.inv_scale > 0)
+        inv_scale = np.where(self.limits.factor == 0, self.scaling.inv_scale, 0.0)
+        np.divide(1, self.spread, out=inv_scale, where=penalised)
+        design, scaling, recoding = orthonormalise(
+            design=cast(DesignReader, self.design),
+            scaling=self.scaling._replace(inv_scale=inv_scale),
+            groups=grouping.of_column,
+            to_mix=grouping.beside_others(penalised),
+            weights=self.weights,
+            centred=self.intercept or self.response.baseline is not None,  # a baseline hazard absorbs a constant too
+            threads=self.threads,
+            name_group=grouping.name_of,
+        )
+        factor = grouping.factors(self.limits, recoding.ranks(penalised, len(grouping.labels)))
+        spread = np.where(recoding.is_mixed, 1.0, self.spread)
+        limits = self.limits._replace(factor=factor)
+        return replace(self, design=design, scaling=scaling, spread=spread, limits=limits, recoding=recoding)
+
+    @property
+    def x_scaling(self) -> Scaling:
+        """That of X's own columns, for the coefficients that `to_x` gives."""
+        return self.scaling if self.recoding is None else self.recoding.scaling
+
+    def to_x(self, variables: Indices, coef: Matrix) -> tuple[Indices, Matrix]:
+        """From rows of the solver's coefficients to those of X's scaled columns. Intercepts stay first."""
+        if self.recoding is None or not self.recoding.is_mixed.any():
+            return variables, coef
+        outputs, vectors = self.split(variables)
+        is_used = coef.any(axis=0) & (vectors >= 0)
+        parts = [(variables[vectors < 0], coef[:, vectors < 0])]
+        for output in range(self.n_outputs):
+            own = is_used & (outputs == output)
+            columns, own_coef = self.recoding.to_columns(vectors[own], coef[:, own])
+            parts.append((output * self.design.shape[1] + columns, own_coef))
+        return np.concatenate([own for own, _ in parts]), np.hstack([own for _, own in parts])
+
+    def from_x(self, columns: Indices, coef: Matrix) -> Matrix:
+        """The solver's coefficients for one of its own models, from the user's, for the columns that it uses."""
+        scaled = coef / (self.x_scaling.inv_scale[columns] * self.response.unit)
+        return scaled if self.recoding is None else (self.recoding.loadings[columns][:, columns] @ scaled.T).T
+
     @lazy
     def transform(self) -> Transform | None:
         """The h of a penalty h(f)."""
@@ -129,14 +196,18 @@ class Problem:
 
     def in_solver_units(self, coef: Matrix, intercept: Any = None) -> SparseCoef:
         """From the user's coefficients, with a row for each output, and their intercepts if those are given."""
-        centre, inv_scale = self.scaling
-        variables = np.flatnonzero(coef * inv_scale)
-        scaled = coef.ravel()[variables] / self.coef_units(self.split(variables)[1])
+        centre, inv_scale = self.x_scaling
+        scaled = np.divide(coef, inv_scale * self.response.unit, out=np.zeros(coef.shape), where=inv_scale > 0)
+        gains: Any = 0.0
+        if self.recoding is not None:
+            scaled, gains = self.recoding.to_basis(scaled)
+        variables = np.flatnonzero(scaled)
+        scaled = scaled.ravel()[variables]
         if intercept is None:
             return SparseCoef(variables, scaled)
         # An excluded column can only be a constant one, which acts as an intercept.
         means = np.where((inv_scale > 0) | (self.spread > 0), centre, self.design.unweighted_moments.mean)
-        intercepts = (intercept + np.einsum("kj,j->k", coef, means) - self.response.shift) / self.response.unit
+        intercepts = (intercept + np.einsum("kj,j->k", coef, means) - self.response.shift) / self.response.unit + gains
         if self.response.shift_invariant:
             intercepts -= intercepts[0]
         return SparseCoef(

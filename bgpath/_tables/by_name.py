@@ -13,7 +13,7 @@ from bgpath._common.frames import spelled
 from bgpath._tables.cells import number
 from bgpath._tables.labels import Array
 from bgpath._tables.schema import Schema
-from bgpath._tables.table import lacks
+from bgpath._tables.table import lacks, listed
 from bgpath.errors import InputError
 
 _UNLISTED = -1
@@ -122,3 +122,15 @@ def in_label_order(argument: str, value: Any, labels: Array) -> Any:
         if label not in given:
             raise InputError(f"{argument} has no value for {label!r}")
     return [given[label] for label in wanted]
+
+
+def for_some_labels(argument: str, names: tuple[str, ...], values: Array, labels: Array) -> Array:
+    """A number for each of `labels`, from those that are named. The others get NaN."""
+    known = list(map(spelled, labels.tolist()))
+    place_of = dict(zip(known, range(len(known)), strict=True))
+    found = np.full(len(known), np.nan)
+    for name, value in zip(names, values, strict=True):
+        if name not in place_of:
+            raise InputError(f"{argument}: there is no group {name!r}; the groups are {listed(known)}")
+        found[place_of[name]] = value
+    return found

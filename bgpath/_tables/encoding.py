@@ -139,6 +139,10 @@ def _schema(table: Table, rule: str) -> Schema:
             else:
                 listed.append(table.name(j))
         names = tuple(listed)
+    terms = None
+    if table.terms is not None and names is not None:  # a column may have been added to the model matrix since
+        of_indicator = {name: each.name for each in categoricals for name in each.feature_names}
+        terms = tuple(map((of_indicator | table.terms).get, names, names))
     return Schema(
         n_features=table.width if names is None else len(names),
         feature_names=names if table.distinct and not table.labels else names and distinct_names(table.source, names),
@@ -146,6 +150,7 @@ def _schema(table: Table, rule: str) -> Schema:
         numbered=table.numbered,
         categoricals=tuple(categoricals),
         missing=rule,
+        terms=terms,
         file_width=table.file_width,
         file_columns=table.file_columns,
     )

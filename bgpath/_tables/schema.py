@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from bgpath._common.archive import Storable
 from bgpath._tables.cells import folded
+from bgpath._tables.groups import Groups
 from bgpath._tables.labels import Array
 
 MISSING_RULES = ("refuse", "mean", "median", "zero", "drop")
@@ -50,6 +52,8 @@ class Schema(Storable):
     numbered: bool = False  # whether it labelled them 0, 1, 2 ... instead
     categoricals: tuple[Indicators, ...] = ()
     missing: str = "refuse"
+    terms: tuple[str, ...] | None = None  # if the table was a model matrix: the term that each feature came from
+    groups: Groups | None = None  # those of the model's penalty
 
     # These describe only the features in use, which `used` lists in ascending order. NaN and "0" stand for unknown.
     used: Array = field(default_factory=lambda: np.empty(0, np.int64))
@@ -101,10 +105,28 @@ class Schema(Storable):
             return self.feature_names
         return tuple(map(self.column_name, np.unique(self.column_of, return_index=True)[1].tolist()))
 
+    @property
+    def variables(self) -> tuple[Array, Array]:
+        """The names of the terms or else the columns that gave features, in order, and each feature's place there."""
+        if self.terms is not None:
+            places = {term: place for place, term in enumerate(dict.fromkeys(self.terms))}
+            return np.array(list(places)), np.array([places[term] for term in self.terms])
+        return np.arange(self.n_features) if self.feature_names is None else np.array(self.column_names), self.column_of
+
+    def _features_by_term(self) -> dict[str, int | slice]:
+        """A term whose columns have been moved apart is left out."""
+        runs: dict[str, list[slice]] = {}
+        first = 0
+        for term, features in groupby(self.terms or ()):
+            stop = first + len(list(features))
+            runs.setdefault(term, []).append(slice(first, stop))
+            first = stop
+        return {term: own[0] for term, own in runs.items() if len(own) == 1}
+
     @cached_property
     def features_by_name(self) -> dict[str, int | slice]:
-        """Each feature, and the indicators of each column of labels."""
-        found: dict[str, int | slice] = {each.name: each.features for each in self.categoricals}
+        """Each feature, the indicators of each column of labels, and the columns of each term."""
+        found = self._features_by_term() | {each.name: each.features for each in self.categoricals}
         return found | {name: j for j, name in enumerate(self.feature_names or ())}
 
     @cached_property
@@ -126,6 +148,10 @@ class Schema(Storable):
     def check(self) -> None:
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise ValueError("it does not have one name for each column")
+        if self.terms is not None and len(self.terms) != self.n_features:
+            raise ValueError("it does not have one term for each column")
+        if self.groups is not None and len(self.groups.of_feature) != self.n_features:
+            raise ValueError("it does not have one group for each column")
         if self.missing not in MISSING_RULES:
             raise ValueError(f"it has an unknown rule for missing values, {self.missing!r}")
         if not len(self.used) == len(self.means) == len(self.fills) == len(self.other_alleles or self.used):

@@ -1,4 +1,4 @@
-"""Users' X as a table: a pandas or Polars frame, an xarray array, a PLINK set or a matrix.
+"""Users' X as a table: a pandas or Polars frame, an xarray array, a model matrix, a PLINK set or a matrix.
 
 pandas and Polars each have a few lines here. Narwhals would serve both, but takes longer to list the types of a wide
 frame than a whole path takes to fit.
@@ -15,6 +15,7 @@ import numpy as np
 
 from bgpath import checks
 from bgpath._common.frames import as_pandas_if_labelled, is_frame, is_from, level_order, names_of, spelled
+from bgpath._tables import formulas
 from bgpath._tables.labels import Array, Labels
 from bgpath._tables.table import Header, Table
 from bgpath.designs.base import Design
@@ -39,6 +40,7 @@ class _Frame(Header):
             pandas_table(frame, names, self.numbered) if is_pandas else _polars_table(frame, names, self.frame.height)
         )
         table.distinct = self.distinct
+        table.terms = self.terms
         return table
 
 
@@ -119,12 +121,22 @@ def _polars_labels(column: Any) -> Labels:
     return Labels.from_codes(codes, levels, "text" if column.dtype == polars.String else "categorical", sort=False)
 
 
+def _model_matrix(X: formulas.ModelMatrix) -> Header:
+    header = header_of(X.values)
+    if isinstance(header, Table) and X.names is not None and len(X.names) == header.width:  # not a frame
+        header = Table(matrix=header.matrix, names=X.names)
+    header.terms = X.terms
+    return header
+
+
 def header_of(X: Any) -> Header:
     """A frame's columns are converted only once they are selected."""
     if type(X) is np.ndarray:
         return Table(matrix=checks.matrix(X))
     if isinstance(X, Header):
         return X
+    if formulas.is_model_matrix(X):
+        return _model_matrix(formulas.unwrapped(X))
     if isinstance(X, Plink):
         return Table(source=str(X.file), matrix=X, names=X.feature_names, ids=X.sample_ids)
     if isinstance(X, Design):

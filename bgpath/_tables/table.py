@@ -48,6 +48,7 @@ class Header(ABC):
     numbered: bool = False  # whether it has no names but labels its columns 0, 1, 2 ..., as pandas does by default
     distinct: bool = False  # whether the names are known to differ, which takes time to check
     open_ended: bool = False  # whether a column that it does not mention is zero
+    terms: dict[str, str] | None = None  # of a model matrix, by the names of its columns
     advice: Advice = field(default_factory=Advice)
 
     def __post_init__(self) -> None:

@@ -16,6 +16,16 @@ if TYPE_CHECKING:
     from bgpath.cli.readers.lists import FeatureNames
     from bgpath.interfaces.penalty import Penalty
 
+
+def _group_lasso(d: int, groups: Any = None, group_weights: Any = None, orthonormalize: float | None = None) -> Penalty:
+    """Groups from a file are orthonormalised only on request, so that existing commands keep their models."""
+    if orthonormalize not in (None, 0, 1):
+        raise InputError(f"orthonormalize must be 1 or 0, not {orthonormalize:g}")
+    if groups is not None and orthonormalize is None:
+        return bgpath.SparseGroup(groups, 0, group_weights)
+    return bgpath.GroupLasso(groups, group_weights, orthonormalize != 0)
+
+
 # Each takes the number of features, then the parameters that the user spells.
 _MAKERS: dict[str, Callable[..., Penalty]] = {
     "l1": lambda d: bgpath.L1(),
@@ -32,7 +42,7 @@ _MAKERS: dict[str, Callable[..., Penalty]] = {
     "slope": lambda d, q=0.1: bgpath.SortedL1.bh(d, q),
     "oscar": lambda d, ratio: bgpath.SortedL1.oscar(d, ratio),
     "max-linear": lambda d, V: bgpath.MaxLinear(V),
-    "group-lasso": lambda d, groups, group_weights=None: bgpath.SparseGroup(groups, 0, group_weights),
+    "group-lasso": _group_lasso,
     "sparse-group": lambda d, groups, l1_ratio, group_weights=None: bgpath.SparseGroup(groups, l1_ratio, group_weights),
     "python": lambda d, script: script,
 }

@@ -74,6 +74,8 @@ def _as_json(model: Model, chosen: Solution | None) -> dict[str, Any]:
         }
     if chosen is not None:
         out["model"] = {name: getattr(chosen, name) for name in ("lam", "deviance_ratio", "gap", "converged")}
+        if chosen.groups is not None:
+            out["model"]["groups"] = chosen.table(by="group").to_dict("records")
         out["model"]["coefficients"] = [
             dict(zip(_term_names(model), row, strict=True)) for row in _terms(model, chosen)
         ]
@@ -113,10 +115,20 @@ def _print_folds(cv: Any) -> None:
         print_table(["candidate", f"best {cv.metric}"], rows, left=["candidate"])
 
 
+def _print_groups(solution: Solution, everything: bool) -> None:
+    table = solution.table(by="group").sort_values("norm", ascending=False, kind="stable")
+    shown = table if everything else table[:_FEATURES_SHOWN]
+    rows = [(row.group, f"{row.n_nonzero:,} of {row.n_features:,}", f"{row.norm:.4g}") for row in shown.itertuples()]
+    print_table(["group", "features", "norm"], rows, left=["group"])
+    print(f"and {len(table) - len(shown):,} smaller groups\n" if len(shown) < len(table) else "")
+
+
 def _print_solution(model: Model, solution: Solution, everything: bool) -> None:
     proof = "interpolated" if np.isnan(solution.gap) else f"gap {solution.gap:.0e}"
     size = f"{len(solution.support):,} feature{'s' * (len(solution.support) != 1)}"
     print(f"At lambda {solution.lam:.6g}: {size}, {solution.deviance_ratio:z.1%} explained, {proof}\n")
+    if solution.groups is not None and len(solution.support):
+        _print_groups(solution, everything)
     terms = list(_terms(model, solution))
     ranked = sorted(range(len(terms)), key=lambda i: (terms[i][-2] != _INTERCEPT, -abs(terms[i][-1])))
     shown = sorted(ranked if everything else ranked[: _FEATURES_SHOWN + np.size(solution.intercept)])

@@ -57,6 +57,22 @@ class Design(ABC):
     shared_memory = 0.0  # bytes that the fits which share those passes should stay within together
     scans_exactly = False  # whether a scan costs as much as exact products, so that it should keep them
 
+    def describe_as(self, other: Design) -> None:
+        """For a design that stands for another: take on its shape, its names and its costs."""
+        self.shape = other.shape
+        self.unweighted_moments = other.unweighted_moments
+        self.fingerprint = other.fingerprint
+        self.has_row_numbers = other.has_row_numbers
+        self.feature_names = other.feature_names
+        self.filled = other.filled
+        self.encoding = other.encoding
+        self.scan_width = other.scan_width
+        self.scan_cost = other.scan_cost
+        self.working_memory = other.working_memory
+        self.on_disk = other.on_disk
+        self.shared_memory = other.shared_memory
+        self.scans_exactly = other.scans_exactly
+
     @abstractmethod
     def moments(self, weights: Vector, threads: int) -> Moments:
         """The columns' moments under `weights`, which sum to 1."""

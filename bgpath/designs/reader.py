@@ -50,20 +50,7 @@ class DesignReader(Design):
         self.counter = counter or WorkCounter()
         self.answerer: Answerer = self.stored.answer  # the driver replaces it while passes are shared
         self._exact_scans: list[tuple[ScanRequest, Matrix]] = []  # the latest, each with its products
-
-        self.shape = stored.shape
-        self.unweighted_moments = stored.unweighted_moments
-        self.fingerprint = stored.fingerprint
-        self.has_row_numbers = stored.has_row_numbers
-        self.feature_names = stored.feature_names
-        self.filled = stored.filled
-        self.encoding = stored.encoding
-        self.scan_width = stored.scan_width
-        self.scan_cost = stored.scan_cost
-        self.working_memory = stored.working_memory
-        self.on_disk = stored.on_disk
-        self.shared_memory = stored.shared_memory
-        self.scans_exactly = stored.scans_exactly
+        self.describe_as(stored)
 
     def _ask(self, requests: Sequence[Request], threads: int) -> Answers:
         answers = self.answerer(requests, threads)

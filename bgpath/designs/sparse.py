@@ -29,6 +29,16 @@ class Compressed(NamedTuple):
     start: NDArray[Any]
 
 
+class SparseProbe(NamedTuple):
+    """X, and some residuals to scan it with."""
+
+    X: Compressed
+    moments: Moments  # unweighted
+    by_row: Matrix  # every residual side by side
+    sums: Vector  # of each
+    norm: float  # the largest, times sqrt(n) to turn a column's spread into its norm
+
+
 @kernel
 def _survey(X: Compressed, first: int, stop: int, weights: Vector, counted: int, scratch: Matrix, out: Matrix) -> None:
     """The mean and spread of some adjacent columns. `counted` rows have positive weight."""
@@ -69,23 +79,36 @@ def _entry(X: Compressed, at: int, stop: int, lanes: int) -> tuple[int, float]:
     return X.rows[place] * lanes, float(X.values[place]) * (at < stop)
 
 
-@kernel
-def _scan(
-    X: Compressed,
-    which: Indices,
-    centre: Vector,
-    plain: Moments,
-    by_row: Matrix,
-    sums: Vector,
-    norm: float,
-    estimates: Matrix,
-    out: Matrix,
-) -> bool:
-    """Each stored value multiplies one row of `by_row`, which holds every residual side by side.
+@inlined
+def add_products(probe: SparseProbe, j: int, centre: Vector, products: Matrix, i: int) -> None:
+    """Add column j's products to row i. Each stored value multiplies one row of `by_row`."""
+    X = probe.X
+    lanes = probe.by_row.shape[1]
+    start, stop = int(X.start[j]), int(X.start[j + unsigned(1)])
+    if centre[j] != 0:
+        add_scaled(products, i * lanes, probe.sums, (0,), (-centre[j],), lanes)
+    for at in range(start, stop, 4):  # by fours even in a short column, whose length no branch could guess
+        (a, e), (b, f) = _entry(X, at, stop, lanes), _entry(X, at + 1, stop, lanes)
+        (c, g), (d, h) = _entry(X, at + 2, stop, lanes), _entry(X, at + 3, stop, lanes)
+        add_scaled(products, i * lanes, probe.by_row, (a, b, c, d), (e, f, g, h), lanes)
 
-    Returns whether the LAST products are all finite.
-    """
-    lanes = by_row.shape[1]
+
+@inlined
+def rounding_slack(probe: SparseProbe, j: int) -> float:
+    rounding = (int(probe.X.start[j + unsigned(1)]) - int(probe.X.start[j]) + 4) * 2.3e-16
+    return rounding * (abs(probe.moments.mean[j]) + probe.moments.std[j]) * probe.norm
+
+
+@inlined
+def summarise(products: Vector, row: Vector) -> None:
+    """Fill in a row of a scan, but for its SLACK."""
+    row[LOWEST], row[HIGHEST], _ = summary(products, 0.0)
+    row[LAST], row[PREVIOUS] = products[-1], products[-2]
+
+
+@kernel
+def _scan(probe: SparseProbe, which: Indices, centre: Vector, estimates: Matrix, out: Matrix) -> bool:
+    """Returns whether the LAST products are all finite."""
     finite = True
     for first in range(0, len(which), len(estimates)):
         block = which[first : first + len(estimates)]
@@ -93,20 +116,11 @@ def _scan(
             fill(estimates[i], 0.0)
         for i in range(len(block)):
             j = unsigned(block[i])
-            start, stop = int(X.start[j]), int(X.start[j + unsigned(1)])
-            rounding = (stop - start + 4) * 2.3e-16
-            out[unsigned(first + i), SLACK] = rounding * (abs(plain.mean[j]) + plain.std[j]) * norm
-            if centre[j] != 0:
-                add_scaled(estimates, i * lanes, sums, (0,), (-centre[j],), lanes)
-            for at in range(start, stop, 4):  # by fours even in a short column, whose length no branch could guess
-                (a, e), (b, f) = _entry(X, at, stop, lanes), _entry(X, at + 1, stop, lanes)
-                (c, g), (d, h) = _entry(X, at + 2, stop, lanes), _entry(X, at + 3, stop, lanes)
-                add_scaled(estimates, i * lanes, by_row, (a, b, c, d), (e, f, g, h), lanes)
+            out[unsigned(first + i), SLACK] = rounding_slack(probe, j)
+            add_products(probe, j, centre, estimates, i)
         for i in range(len(block)):
-            row, products = out[unsigned(first + i)], estimates[i]
-            row[LOWEST], row[HIGHEST], _ = summary(products, 0.0)
-            row[LAST], row[PREVIOUS] = products[-1], products[-2]
-            finite &= math.isfinite(products[-1])
+            summarise(estimates[i], out[unsigned(first + i)])
+            finite &= math.isfinite(estimates[i, -1])
     return finite
 
 
@@ -208,18 +222,19 @@ class SparseDesign(Design):
         # Centring fills a column in, so it is only for those that are mostly full, and so near the intercept.
         return np.where(np.abs(moments.mean) > moments.std, moments.mean, 0.0)
 
-    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
+    def probe(self, residuals: Matrix) -> SparseProbe:
         n, lanes = self.shape[0], padded(len(residuals))
-        by_row, sums, out = aligned((n, lanes), zero=False), np.empty(lanes), np.empty((len(which), 5))
+        by_row, sums = aligned((n, lanes), zero=False), np.empty(lanes)
         norm = math.sqrt(n) * _interleave(residuals, by_row, sums)
+        return SparseProbe(self._X, self.unweighted_moments, by_row, sums, norm)
+
+    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
+        probe, out = self.probe(residuals), np.empty((len(which), 5))
 
         def scan(chunks: Iterator[slice]) -> None:
-            estimates = aligned((32, lanes))
+            estimates = aligned((32, len(probe.sums)))
             for chunk in chunks:
-                finite = _scan(
-                    self._X, which[chunk], centre, self.unweighted_moments, by_row, sums, norm, estimates, out[chunk]
-                )
-                if not finite:
+                if not _scan(probe, which[chunk], centre, estimates, out[chunk]):
                     self._check_still_finite(which[chunk], out[None, chunk, LAST])
 
         in_chunks(scan, len(which), 1 + self._chunk * len(which) // self.shape[1] + 2000, threads)

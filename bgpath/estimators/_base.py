@@ -19,6 +19,7 @@ from bgpath._fitting.paths import last_model
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._results.solution import Solution
 from bgpath._selection.cross import cross_validate
+from bgpath._tables.formulas import is_model_matrix, plain_response
 from bgpath._tables.rows import check_same_rows
 from bgpath._tables.sources import row_labels
 from bgpath._tables.table import is_missing
@@ -33,7 +34,8 @@ _MOST_CHECKED_HERE = 1 << 20  # values. scikit-learn looks for NaN in more witho
 
 def _has_names(X: Any) -> bool:
     """Whether X is of a kind that bgpath must see as it is: scikit-learn would make an array of it."""
-    return frames.is_frame(X) or frames.is_from(X, "xarray", "DataArray") or isinstance(X, Design) or checks.is_lazy(X)
+    is_labelled = frames.is_frame(X) or frames.is_from(X, "xarray", "DataArray") or is_model_matrix(X)
+    return is_labelled or isinstance(X, Design) or checks.is_lazy(X)
 
 
 def is_plain(array: Any, ndim: int) -> bool:
@@ -110,6 +112,7 @@ class LinearModel(BaseEstimator):
     def _fit(self, X: Any, y: Any, **given: Any) -> Self:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = plain_response(y)
         check_same_rows(row_labels(X), y=y, **given)
         checks.choice("unseen", self.unseen, ("refuse", "missing"))
         if is_plain(X, 2) and len(X) >= 2:

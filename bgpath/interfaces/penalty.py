@@ -21,6 +21,7 @@ from bgpath._common.quick import greatest
 from bgpath._common.text import printable
 from bgpath._tables.schema import Schema
 from bgpath.interfaces.directions import Directions
+from bgpath.interfaces.grouping import Grouping
 from bgpath.interfaces.penalty_kernels import Limits, PenaltyKernels
 
 EVERY = slice(None)
@@ -97,6 +98,11 @@ class Penalty(Immutable):
     def ties_magnitudes(self) -> bool:
         """Whether solutions hold clusters of equal magnitude."""
         return False
+
+    @property
+    def grouping(self) -> Grouping | None:
+        """The user's groups of columns, if it has any."""
+        return None
 
     def at_origin(self, factor: Vector) -> float:
         """f(0), under these penalty factors."""

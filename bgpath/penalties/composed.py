@@ -12,6 +12,7 @@ from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._tables.schema import Schema
 from bgpath.errors import InputError
 from bgpath.interfaces.directions import Directions
+from bgpath.interfaces.grouping import Grouping
 from bgpath.interfaces.penalty import EVERY, Penalty, Transform
 from bgpath.interfaces.penalty_kernels import Limits, PenaltyKernels
 from bgpath.penalties._shared.convexity import Scalar, call, check_convex
@@ -80,6 +81,10 @@ class Composed(Penalty):
     @property
     def ties_magnitudes(self) -> bool:
         return self.penalty.ties_magnitudes
+
+    @property
+    def grouping(self) -> Grouping | None:
+        return self.penalty.grouping
 
     def for_features(self, schema: Schema) -> Composed:
         inner = self.penalty.for_features(schema)

@@ -118,7 +118,7 @@ def kkt_report(
         outward = scaled_gradient * np.sign(rows)
         in_use = rows != 0
     penalised = problem.screening_scale > 0
-    least, greatest = posed_slopes(problem)
+    least, greatest = posed_slopes(problem.orthonormalised)
 
     def violations(excess: Reals, limit: Reals, where: NDArray[np.bool_] | bool = True) -> Violations:
         where = where & penalised & (limit > 0) & (excess > 0)

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 import bgpath as bg
 from tests.support.catalogue import example_penalty
+from tests.support.orthonormal import example_group_lasso
 
 # The families that a seed first draws from. Others take the place of one, so that adding them changes few problems.
 FIRST_FAMILIES = ("gaussian", "binomial", "poisson", "multinomial", "cox")
@@ -36,6 +37,8 @@ class Case(NamedTuple):
     def penalty(self):
         if self.penalty_name == "ridge":
             return bg.ElasticNet(0)
+        if self.penalty_name == "GroupLasso":
+            return example_group_lasso(self.X.shape[1], self.options)
         return example_penalty(self.penalty_name, self.X.shape[1])
 
 

@@ -14,7 +14,11 @@ from tests.support.losses import is_grouped
 
 VALUES = ("real", "heavy tails", "outliers", "near copies", "one-hot")
 OPTIONS = ("sample_weight", "offset", "penalty_factor", "lower", "upper", "fit_intercept", "standardize")
-_SLOW_ORACLES = ("MaxLinear", "SparseGroup")  # a linear programme over the columns, and a root for each group
+_SLOW_ORACLES = (
+    "MaxLinear",
+    "SparseGroup",
+    "GroupLasso",
+)  # a linear programme over the columns, and a root for each group
 
 
 class Recipe(NamedTuple):

@@ -82,7 +82,10 @@ def _verdict(case, caught):
             path = bg.fit_path(STORES[case.store](case.X), case.y, case.penalty, **case.options, **case.settings)
     except bg.InputError as error:
         return _judge_refusal(case, error)
-    held = [j for warning in caught for j in warning.message.columns]
+    in_groups = [j for warning in caught if "in its group" in str(warning.message) for j in warning.message.columns]
+    if in_groups:  # they still count towards their groups' factors, so they are blanked and not excluded
+        case = case._replace(X=case.X * ~np.isin(np.arange(case.X.shape[1]), in_groups))
+    held = [j for warning in caught for j in warning.message.columns if j not in in_groups]
     if held:
         if not _are_dependent(case, held) or any(solution.coef[..., held].any() for solution in path):
             return f"wrongly held at zero: {held}"

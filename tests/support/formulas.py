@@ -274,6 +274,9 @@ PENALTIES = {
     "SortedL1": _sorted_l1,
     "MaxLinear": _max_linear,
     "SparseGroup": _sparse_group,
+    "GroupLasso": lambda groups, weights, orthonormalize: (
+        _l1() if groups is None else _sparse_group(groups, 0, weights)
+    ),
 }
 
 

@@ -9,6 +9,7 @@ from scipy.optimize import linprog, minimize_scalar
 import bgpath as bg
 from tests.support.formulas import Limits, formula
 from tests.support.losses import Cox, Gaussian, is_grouped, loss_on_rows
+from tests.support.orthonormal import OnBases, is_orthonormal
 
 ROUNDING = 1e-11  # what the oracle's own arithmetic may add to a gap
 
@@ -28,6 +29,12 @@ class Oracle:
         rows = np.flatnonzero(weights)
         self.weights = weights[rows] / weights.sum()
         self.loss = loss_on_rows(family, y, self.weights, rows)
+        self._on_bases = lambda solution: solution
+        if is_orthonormal(penalty):
+            limits = {"penalty_factor": penalty_factor, "lower": lower, "upper": upper}
+            bases = OnBases(X, penalty, weights, isinstance(self.loss, Cox), fit_intercept, limits)
+            X, penalty, (penalty_factor, lower, upper) = bases.X, bases.penalty, bases.limits
+            self._on_bases = bases.solution
         self.offset = np.zeros((len(rows), self.loss.classes))
         if offset is not None:
             self.offset += np.reshape(offset, (n, -1))[rows]
@@ -92,6 +99,7 @@ class Oracle:
 
     def _point(self, solution):
         """The standardised coefficients, a row for each class, and the linear predictor."""
+        solution = self._on_bases(solution)
         coef = np.atleast_2d(solution.coef)
         w = coef * self.scale
         return w, self.offset + (solution.intercept + coef @ self.centre) + self.Z @ w.T
@@ -201,7 +209,7 @@ class Oracle:
 
     def check(self, solution, rounding=ROUNDING):
         """Assert that the solution is feasible and no worse than it claims."""
-        w = solution.coef * self.scale
+        w = self._on_bases(solution).coef * self.scale
         assert np.all((self.limits.lower <= w) & (w <= self.limits.upper))
         assert self.intercept or not np.any(solution.intercept)
         assert -rounding <= self.gap(solution) <= solution.gap * (1 + 1e-3) + rounding, f"lambda {solution.lam}"

@@ -80,6 +80,14 @@ def uncentred_y(problem: Problem) -> float:
     return float(uncentred(response.shift[0] / response.unit, spread, problem.tol))
 
 
+def cancelled_terms(problem: Problem, columns: Indices) -> Vector:
+    """For a basis vector of a group, the size of the terms that it sums, as a recheck has them. Otherwise 0."""
+    if problem.recoding is None:
+        return np.zeros(len(columns))
+    norms = problem.recoding.term_norms[columns]
+    return norms + uncentred(problem.recoding.term_means[columns], norms, problem.tol)
+
+
 def intercept_allowance(sizes: Vector, curvature: float) -> Vector:
     """What rounding an intercept can add to a gap, where the terms that it is the sum of have these total sizes.
 
@@ -102,12 +110,12 @@ def loss_error(loss: float, eta_error: float) -> float:
 
 @inlined
 def _mean(magnitudes: Magnitudes, j: int) -> float:
-    """The mean that a recheck may leave in a variable's scaled column."""
+    """The mean that a recheck may leave in a variable's scaled column, and any terms that cancel in it."""
     column = magnitudes.column[j]
     if column < 0:
         return 0.0
     mean = uncentred(magnitudes.centre[column], magnitudes.spread[column], magnitudes.tol)
-    return float(mean * magnitudes.inv_scale[column])
+    return float(mean * magnitudes.inv_scale[column] + magnitudes.cancelled[j])
 
 
 @routine

@@ -70,6 +70,7 @@ class Magnitudes(NamedTuple):
     centre: Vector  # this and the next two are by column of X
     spread: Vector
     inv_scale: Vector
+    cancelled: Vector  # by variable, if groups are orthonormalised: the size of the terms that its column is the sum of
     mean_of_y: float  # as much of it as a recheck may leave in
     n_rows: int  # that have weight
     tol: float  # the user's, as a fraction of the null objective

@@ -21,7 +21,7 @@ from bgpath._solver.subproblem.deflation import NO_RADIAL_SPACE, radial_space
 from bgpath._solver.subproblem.factoring import entries_by_products, rotated_entries
 from bgpath._solver.subproblem.grouped.binding import UNGROUPED, bind_to_norms
 from bgpath._solver.subproblem.proximal_gradient import FEWEST_MOVABLE, NO_PROXIMAL_SPACE, proximal_space
-from bgpath._solver.subproblem.rounding import add_allowance, gap_with_allowance
+from bgpath._solver.subproblem.rounding import add_allowance, cancelled_terms, gap_with_allowance
 from bgpath._solver.subproblem.solve import solve_one, take_rounds
 from bgpath._solver.subproblem.state import SCRATCH_ROWS, UNIT_VECTOR, Magnitudes, SolverKernels, Step, Subproblem
 from bgpath.designs.columns import total_length
@@ -174,6 +174,7 @@ def build_workspace(
         centre=basis.centre,
         spread=problem.spread,
         inv_scale=problem.scaling.inv_scale,
+        cancelled=cancelled_terms(problem, features),
         mean_of_y=lasting.mean_of_y,
         n_rows=problem.n_counted,
         tol=problem.tol,

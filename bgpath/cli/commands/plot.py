@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--path", action="store_true", help="after cv, draw the coefficients in place of the curve")
     add("--labels", type=whole(0), metavar="N", help="how many features to name (default: 10)")
     add("--against", type=str.lower, choices=("lambda", "tau", "deviance"), help="(default: lambda)")
+    add("--by", type=str.lower, choices=("feature", "group"), help="what each line stands for (default: feature)")
     add("--class", dest="of_class", metavar="LABEL", help="of a path with several classes or responses, only this one")
 
 
@@ -42,7 +43,9 @@ def run(options: argparse.Namespace) -> int:
     pyplot = need("matplotlib.pyplot", "plots", "matplotlib")
     pyplot.switch_backend("agg")  # a compute node has no screen
     result = bgpath.load(options.model)
-    style = {name: value for name in ("labels", "against", "of_class") if (value := getattr(options, name)) is not None}
+    style = {
+        name: value for name in ("labels", "against", "of_class", "by") if (value := getattr(options, name)) is not None
+    }
     if isinstance(result, bgpath.CrossValidation) and (options.path or style):
         result = result.path
     if not (isinstance(result, bgpath.Path) or (hasattr(result, "plot") and not style)):

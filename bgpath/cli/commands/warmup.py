@@ -91,6 +91,7 @@ def _storage_fits(scratch: Path) -> Iterator[Fit]:
 
 def _penalty_fits() -> Iterator[Fit]:
     import numpy as np
+    import scipy.sparse as sp
 
     X, y, _ = bgpath.simulate(40, 12, 3)
     d = X.shape[1]
@@ -105,6 +106,10 @@ def _penalty_fits() -> Iterator[Fit]:
     yield partial(bgpath.fit_path, X, y, bgpath.SortedL1.bh(200), n_lambdas=5, progress=False)
     groups = bgpath.SparseGroup(np.arange(200) // 4, 0)  # and enough groups for deflation
     yield partial(bgpath.fit_path, X, y, groups, n_lambdas=5, progress=False)
+    X, y, _ = bgpath.simulate(40, _SCREENED_COLUMNS, 3)
+    orthonormal = bgpath.GroupLasso(np.maximum(np.arange(_SCREENED_COLUMNS) // 4, 40))  # small groups and a large one
+    for stored in (X, sp.csc_array(X)):
+        yield partial(bgpath.fit_path, stored, y, orthonormal, **_SHORT_PATH)
 
 
 def _family_fits() -> Iterator[Fit]:
