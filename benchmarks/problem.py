@@ -9,6 +9,9 @@ from scipy.special import ndtri
 # Ridge has no lambda_max. As in glmnet, its grid starts where that of this l1_ratio would.
 _LEAST_L1_RATIO = 1e-3
 
+# The families with the log link whose variance is this power of the mean. Tweedie's is bgpath's default.
+VARIANCE_POWERS = {"gamma": 2.0, "tweedie": 1.5}
+
 
 @dataclass
 class Problem:
@@ -117,5 +120,7 @@ def build_problem(X, y, family="gaussian", ratio=0.01, slope=False, **options):
     problem = Problem(X, y, family, np.geomspace(1, ratio, 100), owl, **options)
     targets = problem.targets()
     residual = y[:, 1] - cox(y, np.zeros(n))[1] if family == "cox" else targets - targets.mean(axis=0)
+    if family in VARIANCE_POWERS:
+        residual *= y.mean() ** (1 - VARIANCE_POWERS[family])
     problem.lambdas *= problem.dual_norm(X.T @ residual / n) / max(problem.l1_ratio, _LEAST_L1_RATIO)
     return problem

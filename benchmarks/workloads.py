@@ -1,4 +1,4 @@
-"""Simulated data, and the seeded workloads of the two races."""
+"""Simulated data, and the seeded workloads of the races."""
 
 from functools import partial
 
@@ -51,6 +51,12 @@ def response(rng, X, support, family="gaussian", among=None, outputs=5):
         return rng.random(n) < expit(3 * eta)
     if family == "poisson":
         return rng.poisson(np.exp(0.5 + 0.8 * eta))
+    if family == "negative_binomial":
+        return rng.poisson(rng.gamma(2, np.exp(0.5 + 0.8 * eta) / 2))
+    if family == "gamma":
+        return rng.gamma(2, np.exp(0.8 * eta) / 2)
+    if family == "tweedie":  # a Poisson number of exponential amounts, so that the power is 1.5
+        return rng.gamma(rng.poisson(np.exp(0.4 * eta)), np.exp(0.4 * eta))
     if family == "multinomial":
         return np.argmax(3 * eta + rng.gumbel(size=eta.shape), axis=1)
     if family == "cox":
@@ -126,6 +132,12 @@ JOBS = {
 }
 
 MODELS = {
+    # The log link, where it is not the canonical one
+    "gamma": _simulated(_ar(0.5), 500, 10_000, 20, "gamma", ratio=0.05),
+    "gamma-tall": _simulated(_ar(0.5), 20_000, 200, 30, "gamma", ratio=1e-3),
+    "tweedie": _simulated(_ar(0.5), 500, 10_000, 20, "tweedie", ratio=0.05),
+    "tweedie-tall": _simulated(_ar(0.5), 20_000, 200, 30, "tweedie", ratio=1e-3),
+    # Cox models with start-stop intervals
     "start-stop": start_stop(_ar(0.5), 1000, 20_000, 30, ratio=0.05),
     "start-stop-tall": start_stop(_ar(0.5), 20_000, 200, 30, ratio=1e-3),
 }

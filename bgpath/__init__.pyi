@@ -25,11 +25,16 @@ from .families.base import Family as Family
 from .families.baseline_hazard import Baseline as Baseline
 from .families.binomial import Binomial as Binomial
 from .families.cox import Cox as Cox
+from .families.custom import CustomFamily as CustomFamily
+from .families.gamma import Gamma as Gamma
 from .families.gaussian import Gaussian as Gaussian
+from .families.huber import Huber as Huber
 from .families.multigaussian import MultiGaussian as MultiGaussian
 from .families.multinomial import Multinomial as Multinomial
+from .families.negative_binomial import NegativeBinomial as NegativeBinomial
 from .families.poisson import Poisson as Poisson
 from .families.survival_times import Surv as Surv
+from .families.tweedie import Tweedie as Tweedie
 from .interfaces.penalty import Penalty as Penalty
 from .penalties.arctan import Arctan as Arctan
 from .penalties.composed import Composed as Composed

@@ -1,4 +1,4 @@
-"""Race bgpath, at its defaults, against the fastest peer on each workload: lasso and SLOPE paths, and everyday jobs.
+"""Race bgpath, at its defaults, against the fastest peer on each workload: paths, everyday jobs and more models.
 
 Every solver gets the same arrays and 100 lambdas, in its own process, after a warm-up. A peer runs at the loosest
 tolerance that leaves it within 1e-4 of the optimum. bgpath must show a gap of 1e-7, which is recomputed from its

@@ -21,6 +21,7 @@ from tests.support.losses import is_grouped
 
 HERE = Path(__file__).resolve().parent
 N, D = 60, 12
+BUILT_INTO_GLMNET = ("gaussian", "multigaussian", "binomial", "multinomial", "poisson", "cox")
 LAMBDAS = np.array([0.1, 0.04, 0.01])
 
 
@@ -97,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rscript", default="Rscript", help="(default: the one on PATH)")
     rscript, records = parser.parse_args().rscript, {}
-    for family in MODELS:
+    for family in (family for family in MODELS if name_of(family) in BUILT_INTO_GLMNET):
         if family is START_STOP:  # survival_references.py has those
             continue
         grouped = not isinstance(family, str) and family.grouped

@@ -60,8 +60,9 @@ def fit_path(
         each response.
     penalty : Penalty
         It acts on the standardised coefficients. Results are in the units of X and y.
-    family : "gaussian", "binomial", "poisson", "multinomial", "multigaussian", "cox" or a family object
-        The loss: half the squared error, or the negative log-likelihood.
+    family : str or Family
+        The loss: "gaussian", "huber", "binomial", "poisson", "negative_binomial", "gamma", "tweedie", "multinomial",
+        "multigaussian" or "cox".
     lambdas : array, optional
         Sorted downward, de-duplicated and solved whole. By default the grid falls geometrically from lambda_max,
         and ends early once 99.9% of the deviance that the unpenalised columns leave is explained.

@@ -45,7 +45,8 @@ def simulate(
     snr : float
         The variance of each linear predictor. Gaussian noise has variance 1.
     family : str or Family
-        A Cox y has the columns time and event.
+        A Cox y has the columns time and event. Huber noise is Student's t with 3 degrees of freedom, scaled to variance
+        1. Gamma and Tweedie responses have a dispersion of 0.5, and theta is 2 unless it is given.
     n_outputs : int, optional
         For the multinomial and multigaussian families: the classes or responses, 3 by default. They share a support.
     seed : int

@@ -11,6 +11,7 @@ import numpy as np
 
 from bgpath import checks, families
 from bgpath._common.arrays import Indices, Vector
+from bgpath._fitting.family_estimate import with_estimate
 from bgpath._fitting.groups import warn_of_nearly_dependent, with_groups
 from bgpath._fitting.preparing import encoding_of
 from bgpath._fitting.problem_builder import build_problem
@@ -20,7 +21,6 @@ from bgpath._tables.by_name import in_feature_order
 from bgpath._tables.formulas import plain_response
 from bgpath._tables.rows import check_same_rows, without_missing
 from bgpath._tables.schema import Schema
-from bgpath.checks import as_labels
 from bgpath.designs.base import Design
 from bgpath.designs.reader import DesignReader
 from bgpath.errors import CollinearityWarning, NullModelWarning, warn
@@ -83,7 +83,7 @@ class FitSpec:
         n = encoding.shape[0]
         if not self.family.has_events:
             check_not_surv(self.y, self.family.name)
-        if self.family.response_columns is None and options.get("offset") is not None:
+        if self.family.names_outputs(self.y) and options.get("offset") is not None:
             options["offset"] = in_output_order("offset", options["offset"], column_names(self.y))
         by_row = {"y": self.y, "sample_weight": options.get("sample_weight"), "offset": options.get("offset")}
         by_row |= self.family.row_arguments()
@@ -99,14 +99,26 @@ class FitSpec:
                 )
                 self.family = self.family.with_row_arguments(by_row)
         self.y = self.family.settled_response(self.y, options.get("sample_weight"), n)
+        if (weights := self.family.settled_weights(self.y, options.get("sample_weight"), n)) is not None:
+            options["sample_weight"] = weights
+        self._given = self.family, weights  # from which each subset makes any estimate of its own
 
     def _build_problem(self, X: Any, penalty: Penalty) -> None:
-        self.problem = build_problem(X, self.y, penalty, self.family, self.tol, **self.options)
+        family, weights = self._given
+        self.problem = build_problem(X, self.y, penalty, family, self.tol, **self.options)
+        if family.awaits_estimate:
+            self.family, self.problem = with_estimate(family, self.problem, self.y, self.options, weights)
         # Whole weights count rows. The scale of any others means nothing.
         self.n_rows = float(self.problem.n_counted)
         if self.options.get("sample_weight") is not None:
             given = checks.vector("sample_weight", self.options["sample_weight"])
             self.n_rows = self.n_rows if (given % 1).any() or given.max() > 2**53 else float(given.sum())
+
+    def scoring_family(self) -> Family:
+        """The one that scores every fold's held-out rows. It may need an estimate that the loss does not."""
+        if not self.family.lacks_estimate:
+            return self.family
+        return with_estimate(self.family, self.problem, self.y, self.options, self._given[1])[0]
 
     def check_same_rows(self, **arguments: Any) -> None:
         check_same_rows(self._encoding.table.ids, **{"y": self.y} | arguments)
@@ -159,7 +171,7 @@ class FitSpec:
         other._is_subset = True
         classes = problem.response.classes
         if classes is not None and problem.n_outputs > 1 and np.ndim(other.options.get("offset", 0)):
-            present = np.isin(classes, as_labels("y", self.y, len(weights))[weights > 0])
+            present = self.family.coded(self.y, problem.weights)[weights > 0].any(axis=0)
             other.options["offset"] = np.asarray(other.options["offset"])[:, present]
         other._build_problem(problem.design, problem.penalty)
         return other

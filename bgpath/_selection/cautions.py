@@ -81,10 +81,9 @@ def warn_of_unseen_classes(observed: Observed, folds: dict[int, Fold]) -> None:
     classes = observed.spec.problem.response.classes
     if classes is None or not observed.family.multi_output:
         return
-    codes = observed.stratification()
     unseen = []
     for number, fold in folds.items():
-        seen = np.bincount(codes, fold.training_weights(observed.weights), len(classes)) > 0
+        seen = observed.y[fold.training_weights(observed.weights) > 0].any(axis=0)
         unseen += [f"fold {number} never trains on class {label!r}" for label in classes[~seen].tolist()]
     if unseen:
         effect = "Such a class gets probability 0 at every lambda, which inflates the scores"

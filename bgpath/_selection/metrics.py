@@ -50,7 +50,7 @@ class Observed:
 
     def __init__(self, spec: FitSpec) -> None:
         self.spec = spec
-        self.family = spec.family
+        self.family = spec.scoring_family()
         self.weights = spec.problem.weights
         self.y = spec.family.coded(spec.y, self.weights)
 

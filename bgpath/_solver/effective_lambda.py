@@ -75,10 +75,12 @@ class EffectiveLambdaSearch(EffectiveLambda):
         low = 0.0
         high = math.inf
         previous_mu = previous_error = math.nan
+        sides: dict[bool, SolutionBatch] = {}  # the latest solutions above and below the fixed point
         for _ in range(_MOST_SOLVES):
             solution = self._working.solve(np.array([mu]), np.zeros(1))
             implied = lam * self._transform.slope(float(solution.penalty[0]))
             extra_gap = _extra_gap(solution, implied)
+            sides[mu > implied] = solution
             if extra_gap <= _TOL_FRACTION * tol or not high - low > 1e-15 * mu:
                 break
             low = max(low, min(mu, implied))
@@ -96,8 +98,20 @@ class EffectiveLambdaSearch(EffectiveLambda):
         self._known[lam] = mu
         if not extra_gap <= tol / 2:
             extra_gap = min(extra_gap, self._extra_gap_at_kink(solution, lam, implied))
+        if not extra_gap <= tol / 2 and len(sides) == 2:
+            solution = self._between(sides[True], sides[False], lam, mu)
+            extra_gap = _extra_gap(solution, lam * self._transform.slope(float(solution.penalty[0])))
         penalty = self._transform.rise(float(solution.penalty[0]))
         return solution._replace(gap=solution.gap + extra_gap, penalty=np.array([penalty]))
+
+    def _between(self, above: SolutionBatch, below: SolutionBatch, lam: float, mu: float) -> SolutionBatch:
+        """Where the loss is straight, f(w(mu)) can jump. Every blend of its two sides then solves mu, and one fits."""
+        low, high = 0.0, 1.0
+        while low < (share := (low + high) / 2) < high and high > 1e-16:
+            value = float(above.penalty[0] + share * (below.penalty[0] - above.penalty[0]))
+            low, high = (share, high) if lam * self._transform.slope(value) < mu else (low, share)
+        self._working.restart_from(above.coef[0] + share * (below.coef[0] - above.coef[0]))
+        return self._working.measure(mu)
 
     def _extra_gap_at_kink(self, solution: SolutionBatch, lam: float, implied: float) -> float:
         """Where lambda h' jumps past mu there is no fixed point. The gap grows by the jump times the way to it."""

@@ -134,7 +134,7 @@ class Samples:
         if match.other_columns:
             table = table.select(np.delete(np.arange(table.width), match.other_columns))
         family = settings.family_class()
-        if has_target and not family.reads_labels:
+        if has_target and not settings.reads_labels():
             for name in _targets_in(table, settings):
                 _as_numbers(table, name, table.column(name), not family.has_events)  # type: ignore[arg-type]
         return _Second(table, match)
@@ -182,7 +182,7 @@ class Samples:
             table.check_cells(name, np.asarray(_as_array(values)), remedy)
             return _as_array(values)
         if isinstance(self.table.matrix, Plink):
-            takes_two_values = family.normal_errors or (family.reads_labels and not family.multi_output)
+            takes_two_values = family.normal_errors or (settings.reads_labels() and not family.multi_output)
             values = as_phenotype(values, may_be_status=target and takes_two_values)
         if remedy is not None and ABSENT in rows:
             absent = np.flatnonzero(rows == ABSENT)
@@ -236,7 +236,7 @@ class Data(Samples):
         """Several responses come as a frame, whose names label the outputs."""
         columns = {name: self._response_column(settings, name) for name in self.targets(settings)}
         first, *others = columns.values()
-        if settings.family_class().response_columns is not None or (np.ndim(first) == 2 and not others):
+        if not settings.has_several_targets() or (np.ndim(first) == 2 and not others):
             return first
         for name, values in columns.items():
             if np.ndim(values) > 1:
@@ -255,4 +255,4 @@ class Data(Samples):
                 raise InputError(
                     f"{self.table.source} holds sample IDs; give --id {self.table.name(match.own_column)!r}"
                 )
-        return self.column(settings, name, labels=settings.family_class().reads_labels, target=True)
+        return self.column(settings, name, labels=settings.reads_labels(), target=True)

@@ -24,11 +24,19 @@ from bgpath.cli.penalties import parse_penalty
 from bgpath.cli.readers.lists import per_feature
 from bgpath.cli.settings import GRID, MODEL, SECOND, SINGLE, Settings, options_of
 from bgpath.errors import InputError
+from bgpath.families.counts import is_table
+from bgpath.families.offsets import column_names
 
 
 def _given(settings: Settings, group: str) -> dict[str, Any]:
     values = {field.name: getattr(settings, field.name) for field in options_of([group])}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _family_options(settings: Settings) -> dict[str, Any]:
+    return {
+        name: value for name, value in _given(settings, MODEL).items() if name in settings.family_class().option_names()
+    }
 
 
 def _check_family_options(settings: Settings) -> None:
@@ -38,10 +46,13 @@ def _check_family_options(settings: Settings) -> None:
     for name in ("event", "start"):
         if getattr(settings, name) is not None and not family.has_events:
             raise InputError(f"--{name} is for --family {families.names_with('has_events')}")
-    for name in ("strata", "ties", "grouped"):
+    if settings.counts and not family.reads_labels:
+        raise InputError(f"--counts is for --family {families.names_with('reads_labels')}")
+    for name in ("strata", "ties", "grouped", "power", "theta", "delta"):
         is_taken = name in family.option_names() or getattr(family, name, False)
-        if getattr(settings, name) not in (None, False) and not is_taken:
+        if getattr(settings, name) is not getattr(Settings, name) and not is_taken:
             raise InputError(f"--{name} is for --family {families.names_with(name)}")
+    family(**_family_options(settings))
     names_a_class = len(settings.positive) == 1 and "positive" in family.option_names()
     if settings.positive and settings.event is None and not names_a_class:
         raise InputError(
@@ -129,7 +140,9 @@ def _columns(settings: Settings, data: Data) -> tuple[dict[str, Any], Array]:
     columns, kept = without_missing(columns, data.table.height, data.encoding.incomplete)
     if not kept.all():
         note(f"{target}: left out {np.count_nonzero(~kept):,} of {len(kept):,} rows for missing values")
-    if settings.family_class().reads_labels:
+    if settings.counts and not is_table(columns["y"]):
+        raise InputError("--counts needs a column for each class, as in --target A,B")
+    if settings.reads_labels():
         columns["y"] = _classes(target, columns["y"])
     return columns, kept
 
@@ -137,10 +150,12 @@ def _columns(settings: Settings, data: Data) -> tuple[dict[str, Any], Array]:
 def _family(settings: Settings, columns: dict[str, Any]) -> families.Family:
     """Its constructor gets the settings that it has arguments for. Those that go by row get their columns."""
     family = settings.family_class()
-    given = {name: value for name, value in _given(settings, MODEL).items() if name in family.option_names()}
+    given = _family_options(settings)
     given |= {name: columns.get(name) for name in family.row_options}
     if settings.positive and settings.event is None:
-        classes = {spelled(label): label for label in np.unique(np.asarray(columns["y"])).tolist()}
+        y = columns["y"]
+        labels = column_names(y) or range(2) if is_table(y) else np.unique(np.asarray(y)).tolist()
+        classes = {spelled(label): label for label in labels}
         given["positive"] = classes[_label(settings, settings.positive[0], list(classes))]
     return family(**given)
 

@@ -58,6 +58,7 @@ def _about(model: Model) -> dict[str, Any]:
         about["responses"] = fitted.outputs
     if fitted.family_object.grouped:
         about["grouped"] = True
+    about |= {name: value for name, value in fitted.family_object.options().items() if isinstance(value, float)}
     return about
 
 

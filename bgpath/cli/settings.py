@@ -154,9 +154,13 @@ class Settings:
 
     target: str | None = _option(
         COLUMNS,
-        "the response; by default y, or the one column of --response. For multigaussian, several: A,B,... or repeated",
+        "the response; by default y, or the one column of --response. For multigaussian or --counts, several: A,B,... "
+        "or repeated",
         metavar="COLUMN",
         action="append",
+    )
+    counts: bool = _option(
+        COLUMNS, "for binomial and multinomial: each --target counts one class", False, action="store_true"
     )
     response: Path | None = _option(COLUMNS, "a second file of columns, matched by ID", type=Path, metavar="FILE")
     event: str | None = _column(COLUMNS, "for cox: 1 for an event and 0 if censored, or 2 and 1; --target is the time")
@@ -179,6 +183,11 @@ class Settings:
     family: str = _choice(MODEL, "the loss", " ".join(exported_families()), "gaussian")
     ties: str | None = _choice(MODEL, "for cox; by default efron", "efron breslow")
     grouped: bool = _option(MODEL, "for multinomial: all classes use the same features", False, action="store_true")
+    power: float | None = _option(MODEL, "for tweedie: from 1 to 2; by default 1.5", type=float, metavar="X")
+    theta: float | None = _option(MODEL, "for negative_binomial; by default, estimated", type=float, metavar="X")
+    delta: float | None = _option(
+        MODEL, "for huber: where the loss turns linear; by default, estimated", type=float, metavar="X"
+    )
     penalty_factor: float | Path | None = _by_feature("0 leaves a feature unpenalised, and inf excludes it")
     lower: float | Path | None = _by_feature("a bound of at most 0")
     upper: float | Path | None = _by_feature("a bound of at least 0")
@@ -232,7 +241,7 @@ class Settings:
         }
         targets = given.pop("target", [])
         settings = cls(**given | more)
-        if len(targets) > 1 and settings.family_class().response_columns is None:
+        if len(targets) > 1 and settings.has_several_targets():
             names = (name for target in targets for name in _split(target))
             targets = [",".join('"' + name.replace('"', '""') + '"' for name in names)]
         return dataclasses.replace(settings, target=targets[-1]) if targets else settings
@@ -243,11 +252,18 @@ class Settings:
 
         return FAMILIES.get(self.family, Family)
 
+    def has_several_targets(self) -> bool:
+        """Whether --target may name several columns."""
+        return self.counts or self.family_class().response_columns is None
+
+    def reads_labels(self) -> bool:
+        return self.family_class().reads_labels and not self.counts
+
     def response_columns(self, target: str | None) -> list[str]:
         """The columns that a value of --target names."""
         if target is None:
             return []
-        return _split(target) if "," in target and self.family_class().response_columns is None else [target]
+        return _split(target) if "," in target and self.has_several_targets() else [target]
 
     def targets(self) -> list[str]:
         return self.response_columns(self.target)

@@ -23,7 +23,7 @@ class PathRegressor(Regressor, AtOnePoint):
     ----------
     penalty : Penalty, optional
         By default the lasso.
-    family : "gaussian", "multigaussian", "poisson", "cox" or a Family
+    family : "gaussian", another name whose y is not labels, or a Family
         With "multigaussian", y has a column for each response.
     lam, tau, k : optional
         At most one: lambda, a budget for the penalty, or a number of features. By default lambda_max / 100.
@@ -84,7 +84,7 @@ class PathRegressorCV(Regressor, CrossValidated):
     ----------
     penalty : Penalty, optional
         By default the lasso. A list compares several.
-    family : "gaussian", "multigaussian", "poisson", "cox" or a Family
+    family : "gaussian", another name whose y is not labels, or a Family
         With "multigaussian", y has a column for each response.
     cv : int, labels, a splitter or a list of splits
         The `folds` of `bgpath.cross_validate`.

@@ -58,6 +58,8 @@ class Family(Immutable):
         What `cross_validate` can score.
     row_options : tuple of str
         The constructor's arguments that hold a value for each row. They are data, so results do not keep them.
+    estimated_option : str or None
+        The constructor's argument, a positive number, that `estimate` fills in if it is None.
     """
 
     name: ClassVar[str] = "unnamed"
@@ -71,6 +73,7 @@ class Family(Immutable):
     normal_errors: ClassVar[bool] = False
     metrics: ClassVar[tuple[str, ...]] = ("deviance", "mse", "mae")
     row_options: ClassVar[tuple[str, ...]] = ()
+    estimated_option: ClassVar[str | None] = None
 
     # Fitting
 
@@ -81,6 +84,28 @@ class Family(Immutable):
     def settled_response(self, y: Any, sample_weight: Any, n: int) -> Any:
         """y in a coding that means the same on any subset of its rows."""
         return y
+
+    def settled_weights(self, y: Any, sample_weight: Any, n: int) -> Any:
+        """`sample_weight`, times any number of observations that each row of y stands for."""
+        return sample_weight
+
+    def names_outputs(self, y: Any) -> bool:
+        """Whether y has a column for each output, so that the names of its columns are theirs."""
+        return self.response_columns is None
+
+    @property
+    def lacks_estimate(self) -> bool:
+        """Whether `estimated_option` is None. Held-out rows are scored with it filled in."""
+        return self.estimated_option is not None and getattr(self, self.estimated_option) is None
+
+    @property
+    def awaits_estimate(self) -> bool:
+        """Whether the loss itself depends on that. `bind` must still work, with any value in its place."""
+        return self.lacks_estimate
+
+    def estimate(self, y: Vector, eta: Vector, weights: Vector, leverage: Vector) -> float:
+        """`estimated_option`, from a pilot model's linear predictors and leverages in the rows of positive weight."""
+        raise NotImplementedError
 
     def standardized(self, response: Response) -> Response:
         """The same loss for y divided by its spread, if the linear predictor has the units of y."""
@@ -143,7 +168,7 @@ class Family(Immutable):
     def criterion_fit(self, deviance: Reals, null_deviance: float, n_values: float, sigma: float | None) -> Reals:
         """An information criterion's first term: -2 log-likelihood, less a constant. `n_values` is rows x outputs."""
         if sigma is not None:
-            raise InputError(f"sigma is the noise level of the gaussian family, not of {self.name}")
+            raise InputError(f"sigma is the noise level of the gaussian family or one like it, not of {self.name}")
         return deviance
 
     def simulate(self, eta: Reals, rng: np.random.Generator) -> NDArray[Any]:

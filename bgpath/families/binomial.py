@@ -14,6 +14,7 @@ from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Reals
 from bgpath.families.concordance import c_index
+from bgpath.families.counts import is_table, proportions_of
 from bgpath.families.gap_bounds import exponential_family_gap
 from bgpath.families.labels import LEAST_PROBABILITY, LabelFamily, class_codes, classes_of, x_log_x
 from bgpath.families.offsets import row_offsets
@@ -53,8 +54,22 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
     return total(terms)
 
 
+def _are_reversed(classes: NDArray[Any], positive: Any) -> bool:
+    """Whether the first class is the one to model."""
+    if positive is not None and positive not in classes.tolist():
+        raise InputError(f"positive is {positive!r}, but y's classes are {' and '.join(map(repr, classes.tolist()))}")
+    return positive is not None and classes[0].item() == positive
+
+
 def _proportions(y: Any, weights: Vector, positive: Any) -> tuple[NDArray[Any], Vector]:
     """The two classes, and each row's proportion of the second."""
+    if is_table(y):
+        if (width := np.shape(y)[1]) > 2:
+            raise InputError(
+                f"a binomial y of counts has two columns, but this one has {width:,}; use family='multinomial'"
+            )
+        classes, shares, _ = proportions_of(y, weights)
+        return (classes[::-1], shares[:, 0]) if _are_reversed(classes, positive) else (classes, shares[:, 1])
     labels = as_labels("y", y, len(weights))
     counted = weights > 0
     seen = labels[counted]
@@ -68,23 +83,19 @@ def _proportions(y: Any, weights: Vector, positive: Any) -> tuple[NDArray[Any], 
             f"a binomial y holds two labels, or proportions from 0 to 1, but this one has {len(classes):,} values "
             f"from {classes[0].item()!r} to {classes[-1].item()!r}; for more classes use family='multinomial'"
         )
-    if positive is not None:
-        if positive not in classes.tolist():
-            raise InputError(
-                f"positive is {positive!r}, but y's classes are {' and '.join(map(repr, classes.tolist()))}"
-            )
-        if classes[0].item() == positive:
-            classes = classes[::-1]
+    if _are_reversed(classes, positive):
+        classes = classes[::-1]
     return classes, class_codes(classes, labels).astype(np.float64)
 
 
 class Binomial(LabelFamily):
-    """Two classes, or proportions weighted by their trials, with the logit link.
+    """Two classes, with the logit link. y is labels, proportions weighted by their trials, or two columns of counts.
 
     Parameters
     ----------
     positive : label, optional
-        The class that is modelled. By default a categorical's second level, or else the one that sorts last.
+        The class that is modelled. By default y's second column, a categorical's second level, or else the one
+        that sorts last.
     """
 
     name = "binomial"

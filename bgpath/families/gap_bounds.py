@@ -42,7 +42,8 @@ def relative_entropy_gap(dual: DualPoint, denominator: Vector) -> float:
 
     The chi-squared bound then applies to the whole of the dual point's change, and is second-order in 1 - s.
     `denominator` must be that divergence's own, and no larger: the row's weight times p (1 - p) for a binomial, the
-    mean for a Poisson, or p for a multinomial.
+    mean for a Poisson, or p for a multinomial. The link need not be canonical, if a row's loss is a sum of such terms
+    in multiples of eta of size at most 1. The denominator is then the row's own curvature.
     """
     bound = first_order_gap(dual)
     if bound < math.inf:

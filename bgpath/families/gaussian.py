@@ -14,6 +14,7 @@ from bgpath._common.arrays import Matrix, Vector
 from bgpath._common.quick import all_true, greatest
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Reals
+from bgpath.families.dispersion import fit_with_dispersion
 from bgpath.families.gap_bounds import quadratic_gap
 from bgpath.families.offsets import row_offsets
 from bgpath.interfaces.loss import LossKernels, Response, make_loss, pad_rows, row_margins
@@ -23,7 +24,6 @@ from bgpath.runtime.simd import aligned
 TARGET, WEIGHT = range(2)  # rows of the loss's data
 LARGEST_Y = 1e300  # so that subtracting an offset or a mean cannot overflow
 SPREAD_LIMIT = 1e120  # within it and its inverse, sums of squares neither overflow nor underflow
-PERFECT_FIT = 1e-15  # of the null deviance: any less is rounding, whose logarithm would decide a criterion
 
 
 @reduction
@@ -122,11 +122,7 @@ class Gaussian(Family):
         return self.row_losses("mse", y, eta)
 
     def criterion_fit(self, deviance: Reals, null_deviance: float, n_values: float, sigma: float | None) -> Reals:
-        """RSS / sigma^2 or, where the variance is estimated too, N log(RSS / N)."""
-        if sigma is not None:
-            return deviance / checks.number("sigma", sigma) ** 2
-        least = PERFECT_FIT * null_deviance or 1e-300
-        return n_values * np.log(np.maximum(deviance, least) / n_values)
+        return fit_with_dispersion(deviance, null_deviance, n_values, sigma)
 
     def simulate(self, eta: Reals, rng: np.random.Generator) -> NDArray[Any]:
         return eta + rng.standard_normal(eta.shape)

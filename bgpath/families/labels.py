@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from bgpath import checks
 from bgpath._common.arrays import Indices
 from bgpath._common.frames import level_order
 from bgpath.errors import InputError
 from bgpath.families.base import Family, Reals
+from bgpath.families.counts import checked_counts, is_table
 
 LEAST_PROBABILITY = 1e-5  # so that one confident mistake, or a class that a fold never saw, cannot decide a curve
 
@@ -42,6 +44,16 @@ class LabelFamily(Family):
 
     reads_labels = True
     metrics: ClassVar[tuple[str, ...]] = (*Family.metrics, "misclassification")
+
+    def settled_weights(self, y: Any, sample_weight: Any, n: int) -> Any:
+        if not is_table(y):
+            return sample_weight
+        weights = np.ones(n) if sample_weight is None else checks.vector("sample_weight", sample_weight, n)
+        checks.require("sample_weight", weights, weights >= 0, "non-negative")
+        return weights * checked_counts(y, weights).sum(axis=1)
+
+    def names_outputs(self, y: Any) -> bool:
+        return self.multi_output and is_table(y)
 
     def stratification(self, y: Reals) -> Indices:
         return y.argmax(axis=1)

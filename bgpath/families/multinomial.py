@@ -4,7 +4,7 @@ This is the symmetric form of Friedman, Hastie and Tibshirani (2010), Journal of
 grouped penalty is that of Simon, Friedman and Hastie (2013), arXiv:1311.6529.
 
 In the kernels, eta holds `height` padded rows for each class in turn, and `loss.places` holds each row's entry for
-its true class.
+its true class. Where y gives proportions, the largest class stands for the true one, and the others add a linear term.
 """
 
 from __future__ import annotations
@@ -19,19 +19,44 @@ from bgpath._common.arrays import IndexMatrix, Indices, Matrix, Vector
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
 from bgpath.families.base import Reals
+from bgpath.families.counts import is_table, proportions_of
 from bgpath.families.gap_bounds import relative_entropy_gap
-from bgpath.families.labels import LabelFamily, class_codes, classes_of
+from bgpath.families.labels import LabelFamily, class_codes, classes_of, x_log_x
 from bgpath.families.offsets import output_offsets
 from bgpath.interfaces.loss import MAX_OUTPUTS, DualPoint, LossKernels, Response, make_loss, pad_rows
-from bgpath.runtime.jit import each, kernel, unsigned
+from bgpath.runtime.jit import each, kernel, reduction, routine, unsigned
 from bgpath.runtime.simd import copy, fill, total
 from bgpath.runtime.vecmath import exp, log
 
+WEIGHT, ENTROPY, FIRST_CLASS = range(3)  # rows of the loss's data. For labels there is only the first.
 DIAGONAL_BOUND, WEIGHTED_PROBABILITY, INVERSE_WEIGHT, SCRATCH = range(4)  # rows of the curvature
 BAND = 1024  # rows that the Hessian takes at a time, so that its second pass over them finds them in the cache
 LEAST_WEIGHT = 1e-300  # any less has no finite inverse
 SUM_ROUNDING = 1e-13  # what a sum of odds below 2 can have lost, with up to MAX_OUTPUTS terms
 LOSS_ROUNDING = 4e-16  # log sum exp is the logarithm of a number near 1, so its error is absolute
+ENTROPY_ROUNDING = 4e-15  # relative: subtracting the entropy leaves a few roundings of it
+
+
+@reduction
+def _add_class(weighted_y: Vector, true_eta: Vector, eta: Vector, residual: Vector) -> float:
+    result = 0.0
+    for i in range(len(weighted_y)):
+        residual[i] += weighted_y[i]
+        result += weighted_y[i] * (true_eta[i] - eta[i])
+    return result
+
+
+@routine
+def _other_classes(loss: LossKernels, eta: Vector, residual: Vector, true_eta: Vector) -> float:
+    """For proportions: add weight * y to the residual of each class but the largest, and return their loss."""
+    height = loss.data.shape[1]
+    fill(true_eta, 0.0)
+    for i in range(len(loss.places)):
+        true_eta[i] = eta[unsigned(loss.places[i])]
+    result = -total(loss.data[ENTROPY])
+    for k in range(len(eta) // height):
+        result += _add_class(loss.data[FIRST_CLASS + k], true_eta, eta[k * height :], residual[k * height :])
+    return result
 
 
 @kernel
@@ -41,7 +66,7 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
     A row's Hessian is at most diag(p) and, by Gershgorin's theorem, at most diag(2 p (1 - p)). The second is used where
     one class has p > 1/2, so each entry of the bound is within twice the Hessian's own.
     """
-    weight = loss.data[0]
+    weight = loss.data[WEIGHT]
     height = loss.data.shape[1]
     largest = curvature[SCRATCH, :height]
     sums = curvature[SCRATCH, height : 2 * height]
@@ -80,6 +105,9 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
             odds[i] *= sums[i]
             bound[i] *= odds[i]
             out[i] = -odds[i]
+    result = total(row_losses[: len(loss.places)])
+    if len(loss.data) > FIRST_CLASS:
+        result += _other_classes(loss, eta, residual, sums)
     # The true class's residual is minus the sum of the others. One less its own probability would round, and a row's
     # residuals would then not sum to zero, which the proof that an unpenalised column is optimal needs.
     for place in each(loss.places):
@@ -91,7 +119,7 @@ def _evaluate(loss: LossKernels, eta: Vector, residual: Vector, curvature: Matri
             sums[i] -= out[i]
     for i in range(len(loss.places)):
         residual[unsigned(loss.places[i])] = sums[i]
-    return total(row_losses[: len(loss.places)])
+    return result
 
 
 @kernel
@@ -138,8 +166,17 @@ def _classes_and_codes(y: Any, weights: Vector) -> tuple[NDArray[Any], Indices]:
     return classes, class_codes(classes, labels)
 
 
+def _data_of_proportions(shares: Matrix, largest: Indices, weights: Vector) -> Matrix:
+    """Each row's weight, then its weighted entropy, which is its least loss, and its weighted y but for the largest."""
+    others = shares.T * weights
+    others[largest, np.arange(len(weights))] = 0
+    return pad_rows(weights, -weights * x_log_x(shares).sum(axis=1), *others)
+
+
 class Multinomial(LabelFamily):
-    """Labels of any type. The classes are those with positive weight, in a categorical's own order or else sorted.
+    """Labels of any type, or a column of counts or proportions for each class.
+
+    The classes are those with positive weight: in the order of y's columns or a categorical's levels, or else sorted.
 
     Parameters
     ----------
@@ -156,12 +193,18 @@ class Multinomial(LabelFamily):
 
     def bind(self, y: Any, weights: Vector, offset: Any, intercept: bool) -> Response:
         n = len(weights)
-        classes, codes = _classes_and_codes(y, weights)
+        shares = names = None
+        if is_table(y):
+            classes, shares, names = proportions_of(y, weights)
+            codes = shares.argmax(axis=1)
+        else:
+            classes, codes = _classes_and_codes(y, weights)
         eta = output_offsets(offset, n, len(classes)).T
         shift = np.zeros(len(classes))
         if intercept:
-            shift = np.log(np.bincount(codes, weights)) - (eta * weights).sum(axis=1)
-        data = pad_rows(weights)
+            class_weights = np.bincount(codes, weights) if shares is None else (shares.T * weights).sum(axis=1)
+            shift = np.log(class_weights) - (eta * weights).sum(axis=1)
+        data = pad_rows(weights) if shares is None else _data_of_proportions(shares, codes, weights)
         height = data.shape[1]
         loss = make_loss(
             data,
@@ -169,13 +212,15 @@ class Multinomial(LabelFamily):
             gap=_gap,
             hessian=_hessian,
             places=codes * height + np.arange(n),
-            resolution=LOSS_ROUNDING,
+            resolution=LOSS_ROUNDING + ENTROPY_ROUNDING * data[ENTROPY:FIRST_CLASS].sum(),
         )
 
         def margins() -> IndexMatrix:
-            """Each row's true class over each of the others."""
+            """Each row's true class over each of the others, and any other that the row has over that."""
             others, rows = np.nonzero((np.arange(len(classes))[:, None] != codes) & (weights > 0))
-            return np.array([loss.places[rows], others * height + rows])
+            shared, shared_rows = np.nonzero(data[FIRST_CLASS:])
+            ahead = np.append(loss.places[rows], shared * height + shared_rows)
+            return np.array([ahead, np.append(others * height + rows, loss.places[shared_rows])])
 
         return Response(
             loss=loss,
@@ -186,6 +231,7 @@ class Multinomial(LabelFamily):
             classes=classes,
             shift_invariant=True,
             grouped=self.grouped,
+            output_names=names,
         )
 
     def mean(self, eta: NDArray[Any]) -> NDArray[Any]:
@@ -202,6 +248,8 @@ class Multinomial(LabelFamily):
         return f"grouped {self.name}" if self.grouped else self.name
 
     def coded(self, y: Any, weights: Vector) -> Reals:
+        if is_table(y):
+            return proportions_of(y, weights).shares
         classes, codes = _classes_and_codes(y, weights)
         return np.eye(len(classes))[codes]
 

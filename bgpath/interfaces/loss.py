@@ -29,10 +29,13 @@ class LossKernels(NamedTuple):
     quadratic: bool  # whether the Hessian is the same everywhere
     diagonal: bool  # whether it is diagonal
     by_row: bool  # whether L is a sum over rows. If not, its Hessian's products may suffer from cancellation.
+    # Whether L may hold exponentials of eta, which round as if eta had a term of size 1. If not, eta has y's units.
+    exponential: bool
     resolution: float  # differences in the loss below this are rounding, however small the loss is
     evaluate: int
     hessian: int
     gap: int
+    line_minimum: int  # 0 if backtracking serves
 
 
 class DualPoint(NamedTuple):
@@ -50,7 +53,8 @@ class DualPoint(NamedTuple):
 def evaluate_loss(at: int, loss: LossKernels, eta: Vector, residual: Vector, curvature: Matrix) -> float:
     """L(eta). Writes -L' to `residual`, and what `apply_hessian` needs to `curvature`.
 
-    Row 0 of `curvature` is the Hessian's diagonal, or an upper bound on it.
+    Row 0 of `curvature` is the Hessian's diagonal, or an upper bound on it. Where that may be zero, a family can
+    use a small positive number instead, here and in `apply_hessian`, if its gap allows for that.
     """
     raise NotImplementedError
 
@@ -66,7 +70,26 @@ def loss_gap(at: int, loss: LossKernels, curvature: Matrix, dual: DualPoint, sha
     """An upper bound on the loss's share of the duality gap, L(eta) + L*(-u) + u . eta, at the dual point u.
 
     It is infinite if -u may lie outside the domain of the conjugate L*. `sharp` asks for any tighter bound that
-    would cost too much to compute in every round.
+    would cost too much to compute in every round. A family may shrink u further, if it adds what that can cost the
+    penalty's share: see `families.row_sums.cost_of_shrinking`.
+    """
+    raise NotImplementedError
+
+
+@virtual
+def line_minimum(
+    at: int,
+    loss: LossKernels,
+    eta: Vector,
+    change: Vector,
+    rise: float,
+    trial: Vector,
+    residual: Vector,
+    curvature: Matrix,
+) -> float:
+    """The t from 0 to 1 that minimises L(eta + t change) + t rise. The last three arguments are scratch.
+
+    It is for a loss that is straight in most rows. Backtracking would seldom land where the next row bends.
     """
     raise NotImplementedError
 
@@ -90,22 +113,26 @@ def make_loss(
     evaluate: Any,
     gap: Any,
     hessian: Any = diagonal_hessian,
+    line_search: Any = None,
     places: Indices | None = None,
     quadratic: bool = False,
     by_row: bool = True,
+    exponential: bool = True,
     resolution: float = 0.0,
 ) -> LossKernels:
-    """`evaluate`, `gap` and `hessian` are kernels that answer `evaluate_loss`, `loss_gap` and `apply_hessian`."""
+    """The kernels answer `evaluate_loss`, `loss_gap`, `apply_hessian` and `line_minimum`."""
     return LossKernels(
         data=data,
         places=np.empty(0, np.int64) if places is None else places,
         quadratic=quadratic,
         diagonal=hessian is diagonal_hessian,
         by_row=by_row,
+        exponential=exponential and not quadratic,
         resolution=float(resolution),
         evaluate=address(evaluate_loss, evaluate),
         hessian=address(apply_hessian, hessian),
         gap=address(loss_gap, gap),
+        line_minimum=0 if line_search is None else address(line_minimum, line_search),
     )
 
 
@@ -133,3 +160,4 @@ class Response(NamedTuple):
     target: Vector | None = None  # y as the solver has it, if L is weighted least squares with one output
     output_names: tuple[str, ...] | None = None  # of the columns of y, if each is an output
     is_least_squares: bool = False  # whether L is the Gaussian family's, with any number of outputs
+    error_size: float = 0.0  # of a typical y - eta, in the solver's units, if another loss has taken `shift` out of y

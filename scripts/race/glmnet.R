@@ -17,8 +17,17 @@ y <- matrix(doubles("y"), n)
 if (meta$family == "cox" && ncol(y) == 2) colnames(y) <- c("time", "status")
 if (meta$family == "cox" && ncol(y) == 3) y <- survival::Surv(y[, 3], y[, 1], y[, 2])
 lambdas <- doubles("lambdas")
+# Tweedie's family with the log link, for a power of 1.5.
+tweedie <- function() {
+  quasi(link = "log", variance = list(
+    name = "mu^1.5", varfun = function(mu) mu * sqrt(mu), validmu = function(mu) all(mu > 0),
+    dev.resids = function(y, mu, wt) 4 * wt * (sqrt(y) - sqrt(mu))^2 / sqrt(mu),
+    initialize = expression({ n <- rep.int(1, nobs); mustart <- y + 0.1 * (y == 0) })
+  ))
+}
+family <- switch(meta$family, multigaussian = "mgaussian", gamma = Gamma("log"), tweedie = tweedie(), meta$family)
 fit_path <- function(X, y, lambdas) {
-  glmnet(X, drop(y), family = sub("multigaussian", "mgaussian", meta$family), alpha = meta$l1_ratio,
+  glmnet(X, drop(y), family = family, alpha = meta$l1_ratio,
          lambda = lambdas, standardize = FALSE, type.gaussian = if (n > d && !meta$sparse) "covariance" else "naive",
          type.multinomial = if (meta$grouped) "grouped" else "ungrouped", cox.ties = "breslow",
          control = list(thresh = as.numeric(arguments[3]), maxit = 1e7))

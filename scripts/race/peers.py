@@ -12,11 +12,13 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
+from benchmarks.problem import VARIANCE_POWERS
+
 HERE = Path(__file__).resolve().parent
 
 # adelie needs NumPy 1, so it has an environment to itself.
 PACKAGES = {
-    "peers": ["scikit-learn==1.9.1", "celer==0.7.4", "skglm==0.5", "sortedl1==1.11.3"],
+    "peers": ["scikit-learn==1.9.1", "celer==0.7.4", "skglm==0.5", "sortedl1==1.11.3", "glum==3.4.1"],
     "adelie": ["adelie==1.1.52", "threadpoolctl"],
 }
 R_PACKAGES = ["r-glmnet=5.0", "r-jsonlite"]
@@ -29,7 +31,7 @@ _STEP_SIZES, _GAPS = (1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12), (1e-3, 1e-4, 1e-5,
 LADDERS = {
     **dict.fromkeys(("adelie_gram", "adelie2", "adelie", "glmnet"), _STEP_SIZES),
     **dict.fromkeys(("skglm", "celer", "sklearn"), _GAPS),
-    "sortedl1": (1e-2, *_GAPS),
+    **dict.fromkeys(("glum", "sortedl1"), (1e-2, *_GAPS)),
     "closed_form": (0.0,),
 }
 
@@ -45,6 +47,8 @@ def able(problem):
     """The peers that solve this problem, the likeliest winner first."""
     if problem.owl is not None:
         return ["sortedl1"]
+    if problem.family in VARIANCE_POWERS:
+        return ["glmnet", "glum"]
     if problem.family == "multinomial" and not problem.grouped:  # adelie's penalty always groups the classes
         return ["glmnet"]
     adelie = ["adelie"] if problem.folds else ["adelie2", "adelie"]  # the folds already occupy both cores

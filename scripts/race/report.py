@@ -59,10 +59,11 @@ def _losses(rows):
 
 
 def _summaries(sections):
-    """The sections, and both races together if both have results."""
-    if not all(title in sections for title in RACES):
+    """The sections, and the first two races together if both have results."""
+    titles = list(RACES)[:2]
+    if not all(title in sections for title in titles):
         return sections
-    return sections | {"Both races": [row for title in RACES for row in sections[title]]}
+    return sections | {"Both races": [row for title in titles for row in sections[title]]}
 
 
 def _markdown(titles, rows):

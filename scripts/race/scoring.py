@@ -6,7 +6,7 @@ Linear predictors have a column for each output. Results are shares of the null 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax, xlogy
 
-from benchmarks.problem import cox
+from benchmarks.problem import VARIANCE_POWERS, cox
 
 _MEANS = {"gaussian": lambda eta: eta, "binomial": expit, "poisson": np.exp, "multinomial": lambda e: softmax(e, 1)}
 
@@ -35,13 +35,35 @@ def _divergence(problem, mean, eta):
     return (_CUMULANTS[family](eta).sum() - (mean * eta).sum() + _CONJUGATES[family](mean).sum()) / len(eta)
 
 
+def _log_link_terms(problem, eta):
+    """For Gamma and Tweedie: each row's loss, its slope and its curvature."""
+    p, y = VARIANCE_POWERS[problem.family], problem.targets()
+    own, mixed = np.exp((2 - p) * eta), y * np.exp((1 - p) * eta)
+    loss = mixed - np.log(mixed) - 1 if p == 2 else own / (2 - p) + (y ** (2 - p) / (2 - p) - mixed) / (1 - p)
+    return loss, own - mixed, (2 - p) * own + (p - 1) * mixed
+
+
+def _log_link_gap(problem, dual, eta):
+    """The loss's share of the gap, from the mean at which each row's slope is -dual."""
+    y = problem.targets()
+    best = y / (1 + dual) if problem.family == "gamma" else ((np.sqrt(dual**2 + 4 * y) - dual) / 2) ** 2  # power 1.5
+    if not ((best > 0).all() and (dual[y == 0] < 0).all()):
+        return np.inf
+    least = _log_link_terms(problem, np.log(best))[0] + dual * np.log(best)
+    return (_log_link_terms(problem, eta)[0] + dual * eta - least).mean()
+
+
 def _loss(problem, eta):
+    if problem.family in VARIANCE_POWERS:
+        return _log_link_terms(problem, eta)[0].mean()
     if problem.family == "cox":
         return cox(problem.y, eta[:, 0])[0] / len(eta)
     return _divergence(problem, problem.targets(), eta)
 
 
 def _null_objective(problem):
+    if problem.family in VARIANCE_POWERS:
+        return _loss(problem, np.full((len(problem.y), 1), np.log(problem.y.mean())))
     if problem.family == "cox":
         return _loss(problem, np.zeros((len(problem.y), 1)))
     targets, conjugate = problem.targets(), _CONJUGATES[_likelihood(problem)]
@@ -52,6 +74,9 @@ def _balanced_residual(problem, eta):
     """The residual after a Newton step on the intercept, whose gradient a dual point must have at zero."""
     if problem.family == "cox":
         return (problem.y[:, 1] - cox(problem.y, eta[:, 0])[1])[:, None]
+    if problem.family in VARIANCE_POWERS:
+        _, slope, curvature = _log_link_terms(problem, eta)
+        return curvature * (slope.sum() / curvature.sum()) - slope
     mean = _MEANS[_likelihood(problem)](eta)
     residual = problem.targets() - mean
     if problem.family == "multinomial":
@@ -88,6 +113,8 @@ def _gap(problem, lam, w, eta, residual, gradient):
     def at(scale, penalty_conjugate):
         if problem.family == "cox":  # it has no closed-form conjugate, but convexity bounds it
             loss_gap = (1 - scale) * _loss(problem, eta)
+        elif problem.family in VARIANCE_POWERS:
+            loss_gap = _log_link_gap(problem, scale * residual, eta)
         else:
             loss_gap = _divergence(problem, problem.targets() - scale * residual, eta)
         return loss_gap + lam * (problem.penalty(w) + penalty_conjugate) - scale * (gradient * w).sum()

@@ -19,7 +19,7 @@ import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
-from benchmarks.problem import Problem
+from benchmarks.problem import VARIANCE_POWERS, Problem
 
 _MOST_RUNS = 15  # as in glmnet.R
 _SAVED_FIELDS = "family", "group_size", "l1_ratio", "grouped", "folds"
@@ -53,6 +53,16 @@ def skglm(problem, tol):
 
     coef = Lasso(tol=tol, max_iter=200).path(problem.X, problem.y, problem.lambdas)[1]
     return coef[:-1].T, coef[-1]
+
+
+def glum(problem, tol):
+    from glum import GeneralizedLinearRegressor, TweedieDistribution
+
+    model = GeneralizedLinearRegressor(
+        family=TweedieDistribution(VARIANCE_POWERS[problem.family]), link="log", alpha=problem.lambdas.tolist(),
+        alpha_search=True, l1_ratio=problem.l1_ratio, gradient_tol=tol,
+    ).fit(problem.X, problem.y)  # fmt: skip
+    return model.coef_path_, model.intercept_path_
 
 
 def closed_form(problem, _):
@@ -115,7 +125,7 @@ def bgpath(problem, _):
     return sp.hstack(path.coef) if isinstance(path.coef, tuple) else path.coef, path.intercept
 
 
-_ADAPTERS = bgpath, adelie, adelie_gram, celer, closed_form, sklearn, skglm, sortedl1
+_ADAPTERS = bgpath, adelie, adelie_gram, celer, closed_form, glum, sklearn, skglm, sortedl1
 SOLVERS = {adapter.__name__: adapter for adapter in _ADAPTERS} | {"adelie2": partial(adelie, threads=2)}
 
 

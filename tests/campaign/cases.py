@@ -7,12 +7,35 @@ import numpy as np
 import scipy.sparse as sp
 
 import bgpath as bg
-from tests.support.catalogue import example_penalty
+from bgpath.families import FAMILIES
+from tests.support.catalogue import class_counts, example_penalty, name_of
+from tests.support.custom import custom
 from tests.support.orthonormal import example_group_lasso
 
 # The families that a seed first draws from. Others take the place of one, so that adding them changes few problems.
 FIRST_FAMILIES = ("gaussian", "binomial", "poisson", "multinomial", "cox")
 GROUPED = "grouped multinomial"
+COUNTED = ("binomial of counts", "multinomial of counts", "grouped multinomial of counts")
+# Those that may take the place of each. A number is the family's power, theta or delta.
+_RELATIVES = {
+    "gaussian": ("huber", "huber", "huber 1.5", "huber 1.5", "huber 0.1", "huber 30", "custom huber"),
+    "binomial": (COUNTED[0], "custom binomial"),
+    "poisson": (
+        *(
+            "gamma",
+            "gamma",
+            "tweedie 1",
+            "tweedie 1.05",
+            "tweedie 1.5",
+            "tweedie 1.95",
+            "custom poisson",
+            "custom gamma",
+        ),
+        *("negative_binomial", "negative_binomial 0.05", "negative_binomial 2", "negative_binomial 1e4"),
+    ),
+    "multinomial": COUNTED[1:],
+}
+_CHANCE_OF_A_RELATIVE = {"gaussian": 0.35, "binomial": 0.25, "poisson": 0.7, "multinomial": 0.3}
 
 STORES = {
     "C": np.ascontiguousarray,
@@ -47,7 +70,10 @@ def pick(rng, *choices):
 
 
 def with_later_families(family, seed):
-    """Now and then, a model with grouped outputs in place of its ungrouped relative."""
+    """Now and then, a model with grouped outputs in place of its ungrouped relative, or another relative."""
+    rng = np.random.default_rng([seed, 3])
+    if rng.random() < _CHANCE_OF_A_RELATIVE.get(family, 0):
+        return pick(rng, *_RELATIVES[family])
     chance = np.random.default_rng([seed, 2]).random()
     if family == "gaussian" and chance < 0.4:
         return "multigaussian"
@@ -56,7 +82,23 @@ def with_later_families(family, seed):
 
 def as_argument(family):
     """What `family=` takes for a name of the campaign's."""
-    return bg.Multinomial(grouped=True) if family == GROUPED else family
+    name, _, detail = family.removesuffix(" of counts").partition(" ")
+    if name == "grouped":
+        return bg.Multinomial(grouped=True)
+    if name == "custom":
+        return custom(detail)
+    return FAMILIES[name](float(detail)) if detail else name
+
+
+def _as_title(family):
+    """The inverse of `as_argument`."""
+    if isinstance(family, str | bg.CustomFamily):
+        return name_of(family)
+    return GROUPED if family.grouped else f"{family.name} {next(iter(family.options().values()))}"
+
+
+def with_counts(title, y, seed):
+    return class_counts(y, np.random.default_rng([seed, 4])) if title in COUNTED else y
 
 
 def save_arrays(case, file):
@@ -64,8 +106,7 @@ def save_arrays(case, file):
     options = dict(case.options)
     if isinstance(options["family"], bg.Cox):
         options |= {"family": "cox", "ties": options["family"].ties, "strata": options["family"].strata}
-    if options["family"] == as_argument(GROUPED):
-        options["family"] = GROUPED
+    options["family"] = _as_title(options["family"])
     arrays = {name: value for name, value in options.items() if isinstance(value, np.ndarray)}
     scalars = {name: value for name, value in options.items() if name not in arrays}
     fields = case._replace(options=scalars)._asdict()
@@ -79,4 +120,6 @@ def load_arrays(file):
     options = case.options | arrays
     if options["family"] == "cox":
         options["family"] = bg.Cox(options.pop("ties"), options.pop("strata"))
-    return case._replace(options=options | {"family": as_argument(options["family"])})
+    else:
+        options["family"] = as_argument(options["family"])
+    return case._replace(options=options)

@@ -5,9 +5,11 @@ import warnings
 import numpy as np
 
 import bgpath as bg
+from bgpath.families import resolve
 from tests.campaign.cases import STORES
 from tests.campaign.verdicts import PROVED, ROUNDING
 from tests.support.folds import fitted_folds, refit_options
+from tests.support.losses import row_totals
 from tests.support.oracles import Oracle
 
 NOT_JUDGED = "no folds to judge"  # the fit on all rows has its own verdict
@@ -36,7 +38,7 @@ def _squared_errors(case, cv, fold):
 
 
 def _judge_fold(case, cv, fold):
-    options = case.options | {"sample_weight": fold.weights}
+    options = case.options | {"sample_weight": fold.weights / row_totals(case.options["family"], case.y)}
     oracle = Oracle(case.X, case.y, case.penalty, **options)
     every = -(1 + len(fold.solutions) // _RECHECKED)
     if any(_is_false(oracle, solution) for solution in fold.solutions[::every]):
@@ -72,6 +74,8 @@ def verdict(case):
         return f"crash: {strays[0]!r}"
     # A gap is then for a model with fewer columns, or fewer classes, than the oracle has.
     if any(isinstance(message, bg.CollinearityWarning) or "never trains" in str(message) for message in messages):
+        return NOT_JUDGED
+    if resolve(case.options["family"]).awaits_estimate:  # each fold has a loss of its own
         return NOT_JUDGED
     with np.errstate(all="ignore"):
         faults = [found for fold in folds if (found := _judge_fold(case, cv.candidates[0], fold)) != PROVED]

@@ -123,7 +123,7 @@ def build(recipe):
     chosen = rng.choice(recipe.d, min(recipe.d, 12), replace=False)
     y = true[:, chosen] @ rng.standard_normal(len(chosen)) + rng.standard_normal(recipe.n)
     if recipe.family != "gaussian":
-        y = outcome(cases.as_argument(recipe.family), y, rng)
+        y = cases.with_counts(recipe.family, outcome(cases.as_argument(recipe.family), y, rng), recipe.seed)
     settings = {name: getattr(recipe, name) for name in ("n_lambdas", "lambda_min_ratio", "n_threads")}
     label = f"{recipe.family} {recipe.penalty} {recipe.n} x {recipe.d} {recipe.store}, {recipe.values}"
     label = ", ".join((label, f"shared {recipe.shared}", *recipe.options))

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import bgpath as bg
+from bgpath.families import resolve
 from tests.campaign import cases
 from tests.campaign.cases import STORES, Case
 from tests.support.catalogue import N_OUTPUTS, PENALTIES, has_outputs, name_of, regression, with_sign_constraints_only
@@ -31,7 +32,7 @@ def draw(seed):
     family, name = pick("gaussian", *cases.FIRST_FAMILIES), pick("L1", "ridge", *sorted(PENALTIES))
     title = cases.with_later_families(family, seed)
     family = cases.as_argument(title)
-    has_units = family in ("gaussian", "multigaussian")
+    has_units = name_of(family) in ("gaussian", "multigaussian", "huber")
     n = pick(4, 10, 30, 30, 80, 150 if family == "cox" else 1100)
     d = pick(1, 3, 8, 30, 100, 500) if n < 100 else pick(2, 10, 40)
     shared, density = pick(0, 0.5, 0.99, 0.9999), pick(1, 1, 0.5, 0.1)
@@ -45,7 +46,9 @@ def draw(seed):
     }.get(values, X)
     store = pick("sparse", *(name for name in STORES if name != "int8"))
     store = "int8" if values == "whole" and store in ("C", "float32") else store
-    unit = pick(1, 1, 1e-3, 1e3, 1e6) if has_units or family == "poisson" else 1
+    unit = pick(1, 1, 1e-3, 1e3, 1e6) if has_units or resolve(family).non_negative else 1
+    if isinstance(family, bg.Huber):
+        family = bg.Huber(family.delta * unit)
     X = X.astype(np.float32).astype(float) if store == "float32" else X
 
     options = _options(rng, pick, n, d, N_OUTPUTS if has_outputs(family) else 1, unit if has_units else 1)
@@ -53,7 +56,8 @@ def draw(seed):
         options = with_sign_constraints_only(options, d)
     if name_of(family) == "multinomial" and "sample_weight" in options:  # every class stays, so that the offset fits
         options["sample_weight"][np.unique(y, return_index=True)[1]] = 1
-    if family == "binomial" and rng.random() < 0.2:
+    y = cases.with_counts(title, y, seed)
+    if title == "binomial" and rng.random() < 0.2:
         y = rng.binomial(4, 0.15 + 0.7 * y) / 4
     label = f"{title} {name} {n} x {d} {store}, {values}, shared {shared}, density {density}, y in {unit:g}s"
     label = ", ".join((label, *options))

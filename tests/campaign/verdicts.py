@@ -9,6 +9,7 @@ import numpy as np
 
 import bgpath as bg
 from tests.campaign.cases import STORES
+from tests.support.catalogue import STATED
 from tests.support.oracles import Oracle
 from tests.support.routes import always_screening
 
@@ -42,11 +43,13 @@ def _are_dependent(case, columns):
 
 
 def _judge_refusal(case, error):
-    if re.search("one class|no events|every count", str(error)):
+    if re.search("one class|no events|every count|all zeros", str(error)):
         return "one class, or no events or counts"
     if "no minimiser" in str(error):  # the columns that it names must suffice
         named = np.where(np.isin(np.arange(case.X.shape[1]), error.columns), 0, np.inf)
-        if Oracle(case.X, case.y, case.penalty, **case.options | {"penalty_factor": named}).diverges():
+        family = case.options["family"]
+        options = case.options | {"penalty_factor": named, "family": STATED.get(family, family)}
+        if Oracle(case.X, case.y, case.penalty, **options).diverges():
             return "no minimiser"
     if "but for rounding" in str(error) and _are_dependent(case, error.columns):
         return "dependent columns with bounds"
@@ -57,6 +60,8 @@ def _judge_path(case, path):
     if not path.converged.all():
         return f"unconverged: {np.sum(~path.converged)} of {len(path)}, gap {path.gap.max():.0e}"
     options, small = case.options, case.X.size <= _SMALL
+    if path.family_object.estimated_option:
+        options = options | {"family": path.family_object}
     oracle = Oracle(case.X, case.y, case.penalty, **options)
     if oracle.null_objective < 1e-15 and not path[-1].coef.any():
         return "null model"

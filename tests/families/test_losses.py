@@ -9,14 +9,19 @@ from bgpath.interfaces.loss import apply_hessian, evaluate_loss
 from bgpath.runtime import vecmath as elementary
 from bgpath.runtime.jit import kernel
 from bgpath.runtime.simd import aligned
-from tests.support.catalogue import regression
+from tests.support.catalogue import STATED, class_counts, regression
+from tests.support.custom import custom
 from tests.support.losses import loss_on_rows
 
 N = 37
 WEIGHTS = np.arange(N) % 5 / np.sum(np.arange(N) % 5)
 COUNTED = np.flatnonzero(WEIGHTS)
 VARIANTS = {
-    **{name: (name, regression(N, 5, family=name)[1]) for name in FAMILIES},
+    **{name: (STATED.get(name, name), regression(N, 5, family=name)[1]) for name in FAMILIES},
+    **{f"power {p}": (bg.Tweedie(p), regression(N, 5, family="tweedie")[1]) for p in (1, 1.1, 1.9)},
+    **{f"theta {t}": (bg.NegativeBinomial(t), np.arange(N) % 6 * 10.0) for t in (0.01, 30, 1e4)},
+    "custom huber": (custom("huber"), regression(N, 5, family="huber")[1]),
+    "counts": ("multinomial", class_counts(np.arange(N) % 3, np.random.default_rng(0))),
     "proportions": ("binomial", np.arange(N) % 4 / 3),
     "breslow": (bg.Cox("breslow"), regression(N, 5, family="cox")[1]),
     "strata": (bg.Cox(strata=np.arange(N) % 3), regression(N, 5, family="cox")[1]),
@@ -65,7 +70,8 @@ def test_derivatives_match_finite_differences(variant):
     eta, move = np.random.default_rng(0).standard_normal((2, *compiled.shape))
     here, ahead, behind = (compiled(eta + step * move, move) for step in (0, 1e-5, -1e-5))
     assert (ahead[0] - behind[0]) / 2e-5 == pytest.approx(-np.sum(here[1] * move), rel=1e-7)
-    np.testing.assert_allclose((behind[1] - ahead[1]) / 2e-5, here[2], atol=1e-9)
+    is_straight = (behind[1] == ahead[1]) & ("huber" in variant)  # where the curvature has a floor
+    np.testing.assert_allclose((behind[1] - ahead[1]) / 2e-5, np.where(is_straight, 0, here[2]), atol=1e-9)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

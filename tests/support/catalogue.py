@@ -14,8 +14,9 @@ from tests.support.intervals import START_STOP, with_starts
 from tests.support.losses import is_grouped
 
 # A family joins the contract tests by being exported. These are the values of `family=` that they walk.
-MODELS = [*FAMILIES, bg.Multinomial(grouped=True)]
-MODELS += [START_STOP]
+# An option that would be estimated is stated, so that fits to different rows have one loss.
+STATED = {"negative_binomial": bg.NegativeBinomial(theta=2), "huber": bg.Huber(delta=1.5)}
+MODELS = [*(STATED.get(name, name) for name in FAMILIES), bg.Multinomial(grouped=True), START_STOP]
 N_OUTPUTS = 3  # of a multinomial or multigaussian example
 
 
@@ -53,16 +54,29 @@ def regression(n, d, *, family="gaussian", support=5, shared=0.3, density=1.0, s
 def outcome(family, signal, rng):
     if family is START_STOP:
         return with_starts(outcome("cox", signal, rng), rng).to_numpy()
-    family = name_of(family)
+    family = name_of(family).removeprefix("custom ")
     if family == "multigaussian":  # each with a mean, a spread and a share of noise of its own
         return signal[:, None] * [1, -0.5, 0.2] + rng.standard_normal((len(signal), N_OUTPUTS)) + [0, 5, -2]
+    if family == "huber":
+        return signal + rng.standard_t(2, len(signal))
     n, signal = len(signal), (signal - signal.mean()) / signal.std()
     if family == "poisson":
         return rng.poisson(np.exp(1 + 0.7 * signal)).astype(float)
+    if family == "negative_binomial":
+        return rng.negative_binomial(2, 2 / (2 + np.exp(1 + 0.7 * signal))).astype(float)
+    if family in ("gamma", "tweedie"):
+        n_amounts = 2 if family == "gamma" else rng.poisson(np.exp(0.5 + 0.35 * signal))
+        return rng.gamma(n_amounts, np.exp((0.7 if family == "gamma" else 0.35) * signal))
     if family == "cox":
         return np.column_stack((np.round(rng.exponential(np.exp(-signal)), 1), np.arange(n) % 4 != 2))
     ranks = np.argsort(np.argsort(2 * signal + rng.logistic(size=n)))
     return ranks * (3 if family == "multinomial" else 2) // n
+
+
+def class_counts(labels, rng):
+    """A column for each class. Rows have from 1 to about 30 observations, most of them of the row's own label."""
+    own = np.equal.outer(labels, np.unique(labels))
+    return own + rng.poisson((0.2 + own) * rng.choice([0, 1, 20], (len(labels), 1)))
 
 
 def _is_penalty(kind):

@@ -6,10 +6,20 @@ are all non-negative if, and only if, the loss never rises along that change.
 """
 
 import numpy as np
-from scipy.special import expit, kl_div, log_softmax, logsumexp, softmax, xlogy
+from scipy.special import expit, huber, kl_div, log_softmax, logsumexp, softmax, xlog1py, xlogy
 
 
-class _ByRow:
+class _Loss:
+    def largest_scale(self, eta, move):
+        """That the dual point may be given, if the domain of the conjugate is a box around 0."""
+        return 1
+
+    def unit(self, offset, intercept):
+        """What `standardize=True` measures the coefficients in."""
+        return 1.0
+
+
+class _ByRow(_Loss):
     """A sum over rows of the divergence between y and its fitted mean."""
 
     def __init__(self, y, weights):
@@ -51,6 +61,13 @@ class Gaussian(_ByRow):
     def conic(self, cp, eta):
         return cp.sum(self.weights[:, 0] @ cp.square(self.y - eta)) / 2
 
+    def unit(self, offset, intercept):
+        target = self.y - offset
+        if intercept:
+            target = target - target[0]
+            target = target - np.sum(self.weights * target, axis=0)
+        return np.sqrt(np.sum(self.weights * target**2) / self.classes) or 1.0
+
     def gains(self, moves):
         flat = moves.reshape(len(moves), self.y.size)
         return np.hstack((flat, -flat))
@@ -60,7 +77,43 @@ class MultiGaussian(Gaussian):
     """The same, with a column of y for each output."""
 
 
+class Huber(Gaussian):
+    """An outlier is given a little curvature, as docs/families.md says a recheck should."""
+
+    def __init__(self, y, weights, delta=1.5):
+        super().__init__(y, weights)
+        self.delta = delta
+
+    def value(self, eta):
+        return np.sum(self.weights * huber(self.delta, self.y - eta))
+
+    def residual(self, eta):
+        return self.weights * np.clip(self.y - eta, -self.delta, self.delta)
+
+    def variance(self, eta):
+        sizes = np.abs(self.y - eta)
+        return np.where(sizes <= self.delta, 1, 1e-6 * self.delta / np.maximum(sizes, self.delta))
+
+    def _dual(self, eta, move):
+        return (self.residual(eta) - self.hessian_times(eta, move)) / self.weights
+
+    def largest_scale(self, eta, move):
+        return self.delta / max(np.abs(self._dual(eta, move)).max(), self.delta)
+
+    def gap(self, eta, move, scale):
+        dual = scale * self._dual(eta, move)
+        if np.abs(dual).max() > self.delta * (1 + 1e-14):
+            return np.inf
+        return self.value(eta) + np.sum(self.weights * dual * (dual / 2 - (self.y - eta)))
+
+    def conic(self, cp, eta):
+        return cp.sum(self.weights[:, 0] @ cp.huber(self.y - eta, self.delta)) / 2
+
+
 class Binomial(_ByRow):
+    def __init__(self, y, weights):
+        super().__init__(y[:, 1] / y.sum(axis=1) if np.ndim(y) == 2 else y, weights)
+
     def mean(self, eta):
         return expit(eta)
 
@@ -95,9 +148,104 @@ class Poisson(_ByRow):
         return np.hstack((moves[:, self.y > 0], -moves[..., 0]))
 
 
+class _NotCanonical(Poisson):
+    """The log link for another distribution. A subclass gives each row's `loss`, its `slope` and its `variance`."""
+
+    def value(self, eta):
+        return np.sum(self.weights * self.loss(eta))
+
+    def residual(self, eta):
+        return -self.weights * self.slope(eta)
+
+    def gap(self, eta, move, scale):
+        """From the definition of the conjugate, whose maximiser is found by bisection."""
+        slope = scale * (self.slope(eta) + self.variance(eta) * move)
+        lowest, highest = self.slope_range()
+        if not np.all((lowest - 1e-15 * np.abs(lowest) <= slope) & (slope <= highest + 1e-15 * highest)):
+            return np.inf
+        step = np.zeros(eta.shape)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for width in 300 * 0.5 ** np.arange(45):
+                step += np.where(self.slope(eta + step) < slope, width, -width)
+        return np.sum(self.weights * np.maximum(self.loss(eta) - self.loss(eta + step) + slope * step, 0))
+
+
+class Tweedie(_NotCanonical):
+    def __init__(self, y, weights, power=1.5):
+        super().__init__(y, weights)
+        self.power = power
+        self.log_y = np.log(self.y, out=np.full(self.y.shape, -np.inf), where=self.y > 0)
+
+    def _terms(self, eta):
+        """mean ** (2 - power), and y * mean ** (1 - power)."""
+        return np.exp((2 - self.power) * eta), np.exp(self.log_y + (1 - self.power) * eta)
+
+    def loss(self, eta):
+        p, (own, mixed) = self.power, self._terms(eta)
+        if p == 1:
+            return self.divergence(self.y, eta)
+        if p == 2:
+            return mixed + eta - self.log_y - 1
+        return own / (2 - p) - mixed / (1 - p) + self.y ** (2 - p) / ((1 - p) * (2 - p))
+
+    def slope(self, eta):
+        own, mixed = self._terms(eta)
+        return own - mixed
+
+    def variance(self, eta):
+        own, mixed = self._terms(eta)
+        return (2 - self.power) * own + (self.power - 1) * mixed
+
+    def slope_range(self):
+        return -self.y if self.power == 1 else np.where(self.y > 0, -np.inf, 0), 1 if self.power == 2 else np.inf
+
+    def conic(self, cp, eta):
+        p, y, weights = self.power, self.y[:, 0], self.weights[:, 0]
+
+        def varying(eta):
+            own = eta if p == 2 else cp.exp((2 - p) * eta) / (2 - p)
+            return weights @ own + (weights * y) @ (-eta if p == 1 else cp.exp((1 - p) * eta) / (p - 1))
+
+        return varying(eta[:, 0]) + self.value(0 * self.y) - varying(cp.Constant(0 * y)).value
+
+
+class Gamma(Tweedie):
+    def __init__(self, y, weights, power=2):
+        super().__init__(y, weights, power)
+
+
+class NegativeBinomial(_NotCanonical):
+    def __init__(self, y, weights, theta):
+        super().__init__(y, weights)
+        self.theta = theta
+
+    def loss(self, eta):
+        y, theta, logit = self.y, self.theta, eta - np.log(self.theta)
+        least = xlog1py(y, theta / np.where(y > 0, y, 1)) + theta * np.log1p(y / theta)
+        return y * np.logaddexp(0, -logit) + theta * np.logaddexp(0, logit) - least
+
+    def slope(self, eta):
+        return self.theta * expit(eta - np.log(self.theta)) - self.y * expit(np.log(self.theta) - eta)
+
+    def variance(self, eta):
+        return (self.y + self.theta) * expit(eta - np.log(self.theta)) * expit(np.log(self.theta) - eta)
+
+    def slope_range(self):
+        return -self.y, self.theta
+
+    def conic(self, cp, eta):
+        y, weights = self.y[:, 0], self.weights[:, 0]
+
+        def varying(eta):
+            return (weights * (y + self.theta)) @ cp.logistic(eta - np.log(self.theta)) - (weights * y) @ eta
+
+        return varying(eta[:, 0]) + self.value(0 * self.y) - varying(cp.Constant(0 * y)).value
+
+
 class Multinomial(_ByRow):
     def __init__(self, y, weights):
-        super().__init__(np.equal.outer(y, np.unique(y)), weights)
+        counts = y[:, y.any(axis=0)] if np.ndim(y) == 2 else np.equal.outer(y, np.unique(y))
+        super().__init__(counts / counts.sum(axis=1, keepdims=True), weights)
 
     def mean(self, eta):
         return softmax(eta, axis=1)
@@ -113,10 +261,11 @@ class Multinomial(_ByRow):
         return cp.log_sum_exp(eta, axis=1)
 
     def gains(self, moves):
-        return (moves[:, self.y > 0, None] - moves)[:, self.y == 0]
+        rows, seen = np.nonzero(self.y)
+        return (moves[:, rows, seen, None] - moves[:, rows])[:, seen[:, None] != np.arange(self.classes)]
 
 
-class Cox:
+class Cox(_Loss):
     """A term for each event: `shares[t] * log(risk_sets[t] . exp(eta))`, less the events' own eta."""
 
     classes = 1
@@ -260,6 +409,17 @@ class LongCox(Cox):
 
 MOST_ROWS_FOR_A_TABLE = 200
 LOSSES = {loss.__name__.lower(): loss for loss in (Gaussian, MultiGaussian, Binomial, Poisson, Multinomial, Cox)}
+LOSSES |= {"gamma": Gamma, "tweedie": Tweedie, "negative_binomial": NegativeBinomial, "huber": Huber}
+# Those of `custom.py`. bgpath cannot tell that a user's eta has the units of y, so it never rescales y.
+LOSSES |= {f"custom {name}": LOSSES[name] for name in ("poisson", "binomial", "gamma")}
+LOSSES["custom huber"] = type("CustomHuber", (Huber,), {"unit": _Loss.unit})
+_OPTIONS = ("ties", "strata", "power", "theta", "delta")
+
+
+def row_totals(family, y):
+    """What multiplies each row's weight: its number of observations, if y counts the classes."""
+    counts_classes = getattr(family, "name", family) in ("binomial", "multinomial") and np.ndim(y) == 2
+    return np.sum(np.asarray(y, float), axis=1) if counts_classes else 1
 
 
 def is_grouped(family):
@@ -269,7 +429,7 @@ def is_grouped(family):
 
 def loss_on_rows(family, y, weights, rows):
     """`family` is a name, or one of bgpath's objects."""
-    options = {} if isinstance(family, str) else {k: v for k, v in vars(family).items() if k in ("ties", "strata")}
+    options = {} if isinstance(family, str) else {k: v for k, v in vars(family).items() if k in _OPTIONS}
     if options.get("strata") is not None:
         options["strata"] = np.asarray(options["strata"])[rows]
     if np.asarray(y).dtype.names:  # a Surv, or its records

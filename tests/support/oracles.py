@@ -8,7 +8,7 @@ from scipy.optimize import linprog, minimize_scalar
 
 import bgpath as bg
 from tests.support.formulas import Limits, formula
-from tests.support.losses import Cox, Gaussian, is_grouped, loss_on_rows
+from tests.support.losses import Cox, is_grouped, loss_on_rows, row_totals
 from tests.support.orthonormal import OnBases, is_orthonormal
 
 ROUNDING = 1e-11  # what the oracle's own arithmetic may add to a gap
@@ -26,6 +26,7 @@ class Oracle:
     ):  # fmt: skip
         n, d = X.shape
         weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight, float)
+        weights = weights * row_totals(family, y)
         rows = np.flatnonzero(weights)
         self.weights = weights[rows] / weights.sum()
         self.loss = loss_on_rows(family, y, self.weights, rows)
@@ -52,8 +53,7 @@ class Oracle:
         self.limits = Limits(*(np.where(self.usable, limit, 0.0) for limit in limits))
         self.null_objective = self.loss.value(self._refit(np.zeros(d, bool)))
         # The penalty is unit * f(w / unit), and `bounded` holds the limits of w / unit.
-        spread = np.sqrt(2 * self.null_objective / self.loss.classes)
-        self.unit = spread or 1.0 if standardize and isinstance(self.loss, Gaussian) else 1.0
+        self.unit = self.loss.unit(self.offset, self.intercept) if standardize else 1.0
         self.bounded = Limits(self.limits.factor, self.limits.lower / self.unit, self.limits.upper / self.unit)
         self.grouped = is_grouped(family) and self.loss.classes > 1
         if self.grouped:  # the penalty sees only norms, which have no bounds
@@ -154,6 +154,7 @@ class Oracle:
         dual_terms = self._dual_terms(gradient)
 
         def at(scale):
+            scale = min(scale, self.loss.largest_scale(eta, move))
             total = self.loss.gap(eta, move, scale) + scale * (walls - np.sum(gradient * w))
             if lam > 0:
                 rows = zip(terms, scale * dual_terms / lam, strict=True)

@@ -12,11 +12,11 @@ from bgpath._common.arrays import Indices, Vector
 from bgpath._solver.subproblem.grouped.coordinates import leave_coordinates
 from bgpath._solver.subproblem.manifold import clip_to_manifold
 from bgpath._solver.subproblem.objective import evaluate_exactly, evaluate_trial
-from bgpath._solver.subproblem.state import NewtonSystem, Point, Step, Subproblem
-from bgpath.interfaces.loss import LossKernels
+from bgpath._solver.subproblem.state import SOLUTION, NewtonSystem, Point, Step, Subproblem
+from bgpath.interfaces.loss import LossKernels, line_minimum
 from bgpath.interfaces.penalty_kernels import ActiveManifold, retract
 from bgpath.runtime.jit import each, reduction, routine
-from bgpath.runtime.simd import inner
+from bgpath.runtime.simd import copy, inner
 
 NEWTON_TRIES = 5  # they take 1, 1/2, 1/8, 1/64 and 1/1024 of Newton's step
 ALL_TRIES = 40
@@ -84,6 +84,24 @@ def _try_sweep(point: Point, step: Step, candidates: Indices, length: float) -> 
 
 
 @routine
+def _try_line_minimum(
+    sub: Subproblem, point: Point, step: Step, candidates: Indices, lam: float, penalty: float
+) -> None:
+    """Replace the trial that was just evaluated by the best on the line to it. `penalty` is its lambda f."""
+    refused = step.scratch[SOLUTION]
+    copy(step.trial, refused)
+    copy(point.eta, step.image)
+    loss, objective = evaluate_exactly(sub, point, step, candidates, lam)
+    for i in range(len(step.image)):
+        step.image[i] -= point.eta[i]
+    rise = penalty - (objective - loss)  # along the chord, which lies above the penalty
+    at = sub.loss.line_minimum
+    length = line_minimum(at, sub.loss, point.eta, step.image, rise, step.rows, point.residual, point.curvature)
+    for j in each(candidates):
+        step.trial[j] += length * (refused[j] - step.trial[j])
+
+
+@routine
 def line_search(
     sub: Subproblem,
     point: Point,
@@ -110,6 +128,10 @@ def line_search(
             _try_sweep(point, step, candidates, sweep_length)
         loss, new_objective = evaluate_trial(sub, point, step, candidates, system.lam, may_approximate and is_inexact)
         good_enough = new_objective <= highest - ARMIJO_FRACTION * sweep_length * model_decrease
+        if not (good_enough or is_inexact) and attempt == 0 and sub.loss.line_minimum:
+            _try_line_minimum(sub, point, step, candidates, system.lam, new_objective - loss)
+            loss, new_objective = evaluate_trial(sub, point, step, candidates, system.lam, False)
+            good_enough = new_objective < objective
         if good_enough or sweep_length == 0 or point.control.interrupted:
             for j in each(candidates):
                 point.coef[j] = step.trial[j]

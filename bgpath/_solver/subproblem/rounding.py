@@ -72,11 +72,11 @@ def uncentred(centre: Any, spread: Any, tol: float) -> Any:
 
 
 def uncentred_y(problem: Problem) -> float:
-    """`uncentred` for y. Only least squares takes its mean out."""
+    """`uncentred` for y. Only a loss whose eta has the units of y takes its centre out."""
     response = problem.response
-    if response.target is None or not response.shift[0]:
+    if not response.shift[0]:
         return 0.0
-    spread = greatest(np.abs(response.target))  # or a little more
+    spread = response.error_size if response.target is None else greatest(np.abs(response.target))  # or a little more
     return float(uncentred(response.shift[0] / response.unit, spread, problem.tol))
 
 
@@ -99,7 +99,7 @@ def intercept_allowance(sizes: Vector, curvature: float) -> Vector:
 @routine
 def constant_term(loss: LossKernels, mean_of_y: float) -> float:
     """The size of one more term in every row's eta. exp rounds as if that were 1."""
-    return mean_of_y if loss.quadratic else 1.0
+    return 1.0 if loss.exponential else mean_of_y
 
 
 @routine
@@ -213,7 +213,7 @@ def _worst_case(
     per_term = ERROR * root_n * sum_growth * largest_residual
     per_mean = ERROR * root_n * math.sqrt(residual_squares)  # the part that centring would remove
     per_gradient = ERROR * magnitudes.n_rows / _EQUAL_TERMS  # equal terms, as indicators give, all round the same way
-    per_spread = 0.0 if sub.loss.quadratic else ERROR * min(null_objective, 1.0)  # y less its fitted mean cancels
+    per_spread = ERROR * min(null_objective, 1.0) if sub.loss.exponential else 0.0  # y less its fitted mean cancels
 
     # A variable that is no candidate matters only if the main part of its margin could make it one.
     per_norm = root_peak * eta_error + per_term

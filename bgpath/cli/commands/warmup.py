@@ -126,6 +126,13 @@ def _family_fits() -> Iterator[Fit]:
             for metric in ("deviance", *(name for name in CONCORDANCE_METRICS if name in family.metrics)):
                 yield partial(bgpath.cross_validate, X, y, metric=metric, folds=2, **options)
             yield partial(_degrees_of_freedom, X, y, **options)
+    yield _custom_family_fit
+
+
+def _custom_family_fit() -> Any:
+    """A user's own functions are compiled in each process, but the kernels that call them are not."""
+    family = bgpath.CustomFamily(lambda y, eta: (eta - y) ** 2 / 2, lambda y, eta: eta - y, lambda y, eta: 1.0)
+    return bgpath.fit_path(*bgpath.simulate(60, 12, 3)[:2], family=family, **_SHORT_PATH)
 
 
 def _start_stop_fit() -> Any:
