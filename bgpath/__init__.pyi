@@ -1,5 +1,6 @@
 from ._api.fitting import fit as fit
 from ._api.fitting import fit_path as fit_path
+from ._api.fitting import fit_path_gram as fit_path_gram
 from ._api.fitting import fit_paths as fit_paths
 from ._api.fitting import lambda_max as lambda_max
 from ._api.loading import load as load
@@ -20,6 +21,7 @@ from .errors import CollinearityWarning as CollinearityWarning
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import NullModelWarning as NullModelWarning
+from .errors import RoundingWarning as RoundingWarning
 from .errors import SelectionWarning as SelectionWarning
 from .families.base import Family as Family
 from .families.baseline_hazard import Baseline as Baseline

@@ -3,9 +3,10 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _collected: ContextVar[list[Warning] | None] = ContextVar("collected", default=None)
 
@@ -36,6 +37,14 @@ class ConvergenceWarning(UserWarning):
 
 class NullModelWarning(UserWarning):
     """No column can improve on the null model, so every penalised coefficient is zero."""
+
+
+class RoundingWarning(UserWarning):
+    """The sums given to `fit_path_gram` are rounded, and that matters. `sums()` returns the xtx, xty and yty fitted."""
+
+    def __init__(self, message: str, sums: Callable[[], tuple[Any, Any, Any]] | None = None) -> None:
+        super().__init__(message)
+        self.sums = sums
 
 
 class SelectionWarning(UserWarning):

@@ -24,7 +24,7 @@ from bgpath.interfaces.loss import Response
 from bgpath.interfaces.penalty_kernels import Limits
 
 _FEW_COLUMNS = 100  # whose root costs nothing to speak of, and whose identity may as well be dense
-_NEAR_COPY = 0.95  # a correlation at which sweeps on the identity become slow
+NEAR_COPY = 0.95  # a correlation at which sweeps on the identity become slow
 _BAND = 64  # rows of the Gram matrix to turn into correlations at a time
 _LIKE_SIZE = 2  # a ratio of two responses' sums of squares, within which their losses have the same resolution
 
@@ -36,7 +36,7 @@ def _has_near_copies(matrix: Matrix) -> bool:
     n_pairs = 0
     for first in range(0, d, _BAND):
         rows = slice(first, min(first + _BAND, d))
-        is_near = np.abs(matrix[rows, first:d] * inverse_norms[first:]) > _NEAR_COPY * norms[rows, None]
+        is_near = np.abs(matrix[rows, first:d] * inverse_norms[first:]) > NEAR_COPY * norms[rows, None]
         n_pairs += int(np.count_nonzero(is_near))
     return bool(n_pairs > np.count_nonzero(inverse_norms))  # each column is a copy of itself
 
@@ -77,7 +77,9 @@ def _restated(problem: Problem, gram: Gram, design: Design, response: Response) 
 
 
 def _suits_identity(problem: Problem, gram: Gram) -> bool:
-    return problem.n_outputs == 1 and problem.penalty.is_separable and not _has_near_copies(gram.matrix)
+    if problem.n_outputs > 1 or not problem.penalty.is_separable:
+        return False
+    return not (_has_near_copies(gram.matrix) if gram.has_near_copies is None else gram.has_near_copies)
 
 
 def on_few_rows(problem: Problem, gram: Gram) -> Problem:

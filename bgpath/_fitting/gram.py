@@ -26,6 +26,16 @@ _ALWAYS_ALLOWED = 0.25  # of the user's tolerance: a search aims lower only to p
 _EIGENVALUE_MARGIN = 100  # how far the least eigenvalue of a refit's columns must be above its own rounding error
 
 
+def cost_of_shrinking(shrink: Vector, gap: Vector, loss: Vector, penalty: Vector) -> Vector:
+    """What a gap grows by if its dual point is shrunk by this fraction. `penalty` is lambda f(w)."""
+    return shrink * (2 * penalty + 2 * np.sqrt(gap) * np.sqrt(loss) + shrink * loss)
+
+
+def rise_of_square(gap: Vector, root: Vector) -> Vector:
+    """What a gap grows by if its square root grows by `root`."""
+    return root * (2 * np.sqrt(gap) + root)
+
+
 class GramMode:
     """A problem on few rows, and the allowances that make its gaps hold on X. `response_spread` is at least y's."""
 
@@ -71,10 +81,9 @@ class GramMode:
         if self.problem.penalty.is_ridge:
             norm = np.linalg.norm(self._column_norms / np.sqrt(self._factor))
             root = gram.error * norm * size / np.sqrt(2 * segment.lambdas) + 4 * gram.scale_error * np.sqrt(penalty)
-            return loss_error + root * (2 * np.sqrt(segment.gap) + root)
+            return loss_error + rise_of_square(segment.gap, root)
         shrink = gram.error * self._worst_ratio * size / segment.lambdas + 2 * gram.scale_error
-        loss = segment.loss + loss_error
-        return loss_error + shrink * (2 * penalty + 2 * np.sqrt(segment.gap) * np.sqrt(loss) + shrink * loss)
+        return loss_error + cost_of_shrinking(shrink, segment.gap, segment.loss + loss_error, penalty)
 
     def _lambda_max(self) -> float:
         """Or more, if there are bounds."""

@@ -36,6 +36,7 @@ class Gram(NamedTuple):
     norms: Vector  # at least the square roots of its diagonal
     error: float  # entry (i, j), and that of R'R for a root R, is off by at most error * norms[i] * norms[j]
     scale_error: float = 0.0  # the relative error of `units`, if they were worked out from the matrix
+    has_near_copies: bool | None = None  # among its columns, if that is known already
 
 
 def gram_error(n: int, width: int) -> float:
@@ -51,7 +52,9 @@ def is_tall(design: Design, least_rows: int = _LEAST_ROWS) -> bool:
 
 def suits_gram(problem: Problem, least_rows: int = _LEAST_ROWS) -> bool:
     """The allowance for rounding needs lambda to be the effective lambda, and every column to be penalised."""
-    if not problem.response.is_least_squares or not is_tall(problem.design, least_rows):
+    store = problem.design.gram_store
+    is_at_hand = store is not None and store.is_at_hand(problem)
+    if not problem.response.is_least_squares or not (is_at_hand or is_tall(problem.design, least_rows)):
         return False
     return not problem.design.has_row_numbers and problem.transform is None and not len(problem.free)
 
@@ -142,6 +145,10 @@ class GramStore:
         if design.gram_store is None:
             design.gram_store = cls()
         return design.gram_store
+
+    def is_at_hand(self, problem: Problem) -> bool:
+        """Whether `form` needs no pass over X, so that X need not be tall."""
+        return False
 
     def kept(self, problem: Problem) -> Gram | None:
         is_same = self._gram and self._response is problem.response and self._gram.units.scaling is problem.scaling

@@ -34,6 +34,7 @@ from bgpath._fitting.gram_matrix import (
 from bgpath._fitting.spec import FitSpec
 from bgpath._fitting.subset_path import Models
 from bgpath._fitting.units import Units
+from bgpath._solver.linalg.matrices import inverses
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.working_set import WorkingSet
 from bgpath.designs.base import Design, Moments, Scaling
@@ -218,7 +219,7 @@ class SubsetGrams:
         response = problem.response
         centre, inv_scale = problem.scaling
         d = len(centre)
-        to_users = np.divide(1, inv_scale, out=np.zeros(d), where=inv_scale > 0)
+        to_users = inverses(inv_scale)
         return Units(
             scaling=Scaling(centre=centre + mean[:d] * to_users, inv_scale=inv_scale * scale[:d]),
             spread=size[:d] * to_users,

@@ -20,6 +20,7 @@ import scipy.sparse as sp
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._fitting.gram import trace_with_gram
 from bgpath._fitting.gram_matrix import LEAST_LAMBDAS
+from bgpath._solver.linalg.matrices import inverses
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment, Start, trace
 from bgpath._solver.problem import Problem
@@ -128,8 +129,7 @@ def _components_of(problem: Problem) -> _Components | None:
 
 
 def _inverse_root_weights(problem: Problem) -> Vector:
-    weights = problem.weights
-    return np.divide(1, np.sqrt(weights), out=np.zeros(len(weights)), where=weights > 0)
+    return inverses(np.sqrt(problem.weights))
 
 
 def _on_components(problem: Problem, components: _Components) -> Problem:

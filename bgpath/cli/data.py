@@ -29,7 +29,7 @@ from bgpath.designs.plink import Plink
 from bgpath.errors import InputError
 
 
-def _not_features(settings: Settings) -> tuple[str, ...]:
+def not_features(settings: Settings) -> tuple[str, ...]:
     """The data file's columns that have some other part to play."""
     targets = [] if settings.response else [settings.target or "y", *settings.aside]
     targets = [name for target in targets for name in settings.response_columns(target)]
@@ -38,7 +38,7 @@ def _not_features(settings: Settings) -> tuple[str, ...]:
 
 def sharing(settings: Settings) -> tuple[Any, ...]:
     """Equal for jobs that have the same X."""
-    layout = layout_of(settings, _not_features(settings))
+    layout = layout_of(settings, not_features(settings))
     return settings.data.resolve(), layout, settings.missing, settings.memory_limit
 
 
@@ -195,7 +195,7 @@ class Samples:
         return _as_array(_in_rows(values, rows))
 
 
-def _columns_named(table: DataFile, names: tuple[str, ...]) -> set[int]:
+def columns_named(table: DataFile, names: tuple[str, ...]) -> set[int]:
     """Any that the reader has taken out already are passed over."""
     columns = set()
     for name in names:
@@ -208,16 +208,16 @@ def _columns_named(table: DataFile, names: tuple[str, ...]) -> set[int]:
 
 class Data(Samples):
     def __init__(self, settings: Settings) -> None:
-        layout = layout_of(settings, _not_features(settings))
+        layout = layout_of(settings, not_features(settings))
         super().__init__(table := read(settings.data, layout))
         self._settings = settings
         self.target(settings)  # a misspelt name explains more than what that column would do as a feature
-        self._unwanted = _columns_named(table, layout.drop)
+        self._unwanted = columns_named(table, layout.drop)
         self._unwanted |= {j for name in layout.needed if (j := table.find(name)) is not None}
         if settings.response and (j := self.second(settings).match.own_column) is not None:
             self._unwanted.add(j)
             layout = replace(layout, id=table.name(j))
-        features = table.declaring(_columns_named(table, layout.categorical) - self._unwanted)
+        features = table.declaring(columns_named(table, layout.categorical) - self._unwanted)
         if self._unwanted:
             features = features.select(np.delete(np.arange(table.width), list(self._unwanted)))
         encoding = encode(features, settings.missing)

@@ -197,6 +197,10 @@ class Job:
                 value = in_feature_order(str(value), per_feature(value, d, data.feature_names), data.schema, default)
             self.options[name] = value
 
+    @property
+    def n_rows(self) -> int:
+        return int(self.kept.sum())
+
     def _result(self) -> Any:
         s = self.settings
         columns = self._columns
@@ -217,5 +221,5 @@ class Job:
         result = self._result()
         if isinstance(result, bgpath.Path) and not len(result):
             raise InputError(f"the path is empty: it ends by {result.stop_reason} before its first model")
-        facts = {"data": settings.data.name, "target": self.data.target(settings), "rows": int(self.kept.sum())}
+        facts = {"data": settings.data.name, "target": self.data.target(settings), "rows": self.n_rows}
         return Model(result, facts | {"offset": settings.offset, "strata": settings.strata})

@@ -19,10 +19,11 @@ from bgpath.cli import penalties
 if TYPE_CHECKING:
     from bgpath.families.base import Family
 
-READING, SECOND, COLUMNS, MODEL, GRID, SINGLE, FOLDS, RUNNING = GROUPS = (
+READING, SECOND, COLUMNS, SUMS, MODEL, GRID, SINGLE, FOLDS, RUNNING = GROUPS = (
     "reading DATA",
     "reading the --response file, where it differs",
     "the response and other columns",
+    "sums of products in place of rows",
     "the model",
     "the lambdas",
     "a single model in place of the path",
@@ -178,6 +179,13 @@ class Settings:
     drop: tuple[str, ...] = _columns("leave this column out")
     categorical: tuple[str, ...] = _columns("treat this column as labels, whatever they look like")
     missing: str = _choice(COLUMNS, "the rule for missing values", "refuse mean median zero drop", "refuse")
+
+    gram: str | None = _choice(SUMS, "DATA holds centred sums, or covariances or correlations", "sums covariance")
+    n: float | None = _option(SUMS, "the number of rows that were summed", type=float, metavar="N")
+    yty: list[float] | None = _option(SUMS, "y with itself, if DATA has no row for it", type=numbers, metavar="X,...")
+    x_mean: float | Path | None = _option(SUMS, "for the intercept, by feature", type=_number_or_file, metavar="X|FILE")
+    y_mean: list[float] | None = _option(SUMS, "for the intercept", type=numbers, metavar="X,...")
+    rounding: float | None = _option(SUMS, "in a correlation; by default, seen", type=float, metavar="X")
 
     penalty: str = _option(MODEL, penalties.HELP, "l1", metavar="NAME[:KEY=VALUE,...]")
     family: str = _choice(MODEL, "the loss", " ".join(exported_families()), "gaussian")

@@ -22,13 +22,13 @@ def configure(parser: argparse.ArgumentParser, verb: str) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from bgpath.cli import job, report
-    from bgpath.cli.data import Data
+    from bgpath.cli import job, report, sums
 
     settings = Settings.parsed(options)
+    sums.check(settings)
     job.check(settings)
     check_outputs([options.out, options.coefficients], settings.files())
-    model = job.Job(settings, Data(settings)).run()
+    model = sums.job_of(settings, sums.data_of(settings)).run()
     chosen = choose(model, argparse.Namespace())
     if options.out:
         model.save(options.out)

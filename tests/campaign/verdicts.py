@@ -80,11 +80,15 @@ def _judge_path(case, path):
     return PROVED
 
 
-def _verdict(case, caught):
+def _from_rows(case):
+    return bg.fit_path(STORES[case.store](case.X), case.y, case.penalty, **case.options, **case.settings)
+
+
+def _verdict(case, fit, caught):
     try:
         # Left alone, few small problems would be screened at all.
         with always_screening() if case.X.size <= _SMALL and zlib.crc32(case.label.encode()) % 2 else nullcontext():
-            path = bg.fit_path(STORES[case.store](case.X), case.y, case.penalty, **case.options, **case.settings)
+            path = fit(case)
     except bg.InputError as error:
         return _judge_refusal(case, error)
     in_groups = [j for warning in caught if "in its group" in str(warning.message) for j in warning.message.columns]
@@ -102,7 +106,7 @@ def _verdict(case, caught):
     return "proved without dependent columns" if held and found == PROVED else found
 
 
-def verdict(case):
+def verdict(case, fit=_from_rows):
     """One of SOUND, or a fault and its details."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("error")
@@ -111,6 +115,6 @@ def verdict(case):
         warnings.simplefilter("ignore", bg.ConvergenceWarning)
         warnings.filterwarnings("ignore", "Solution may be inaccurate")  # CVXPY's; the oracle leaves it a margin
         try:
-            return _verdict(case, caught)
+            return _verdict(case, fit, caught)
         except Exception as error:
             return f"crash: {error!r}"

@@ -15,11 +15,11 @@ from bgpath.cli.batch.inputs import FileState, Inputs
 from bgpath.cli.batch.summary import Outcome
 from bgpath.cli.choosing import choose
 from bgpath.cli.data import Data, sharing
-from bgpath.cli.job import Job
 from bgpath.cli.model import Model
 from bgpath.cli.output import csv_bytes, describe
 from bgpath.cli.report import coefficient_rows
 from bgpath.cli.settings import Settings
+from bgpath.cli.sums import data_of, job_of
 from bgpath.errors import InputError
 
 
@@ -43,7 +43,8 @@ def failure(name: str, message: str) -> Fitted:
 
 def data_key(settings: Settings) -> Hashable:
     """Equal for jobs that have the same X. Two links to one .bed file may have different .fam files beside them."""
-    return sharing(settings), settings.data.parent.resolve(), settings.data.name
+    of_sums = settings.gram and (settings.response,)  # which may name the features
+    return sharing(settings), settings.data.parent.resolve(), settings.data.name, of_sums
 
 
 def _saved(model: Model) -> bytes:
@@ -84,7 +85,7 @@ class Fitter:
         self._key = key
         self._read |= states
         if self._data is None:
-            self._data = Data(task.settings)
+            self._data = data_of(task.settings)
         yield self._data
         for file, state in states.items():
             if self._inputs.state(file) != state:
@@ -100,7 +101,7 @@ class Fitter:
     def _fit(self, task: Task) -> Fitted:
         with self.reading(task) as data:
             began = time.perf_counter()
-            job = Job(task.settings, data)
+            job = job_of(task.settings, data)
             model = job.run()
         chosen = choose(model, argparse.Namespace())
         outcome = summary.outcome_of(task.name, model, chosen, time.perf_counter() - began)

@@ -11,6 +11,7 @@ from bgpath import checks
 from bgpath._fitting.spec import FitSpec
 from bgpath.cli.job import Job
 from bgpath.cli.settings import Settings
+from bgpath.cli.sums import job_of
 
 _HUGE = 1e30  # as a lambda or a noise level, it leaves only the null model to fit
 
@@ -28,6 +29,8 @@ def check_settings(job: Job) -> None:
 def _at_the_null_model(job: Job) -> Settings:
     """The job's settings, but for a lambda at which there is nothing to solve."""
     settings = replace(job.settings, relax=0, keep_predictions=False)
+    if settings.gram is not None:
+        return replace(settings, lam=None, lambdas=[_HUGE])
     if settings.tau == 0 or settings.sigma == 0:
         return settings  # these are answered or refused at once
     if settings.lam == "theory":
@@ -44,4 +47,4 @@ def _at_the_null_model(job: Job) -> Settings:
 def check_rows(job: Job) -> None:
     """Refuse a response, weights, folds, a metric or values of X with which the job would fail."""
     with warnings.catch_warnings(action="ignore"):  # they would be about a lambda that nobody asked for
-        Job(_at_the_null_model(job), job.data).run()
+        job_of(_at_the_null_model(job), job.data).run()
