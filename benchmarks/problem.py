@@ -30,6 +30,7 @@ class Problem:
     l1_ratio: float = 1.0
     grouped: bool = False  # each feature is penalised by its norm over the outputs, as multigaussian's must be
     folds: int = 0  # above 0, the job is a cross-validation
+    mcp_gamma: float = 0.0  # above 0, the penalty is MCP, and solvers may end at different stationary points
 
     def targets(self):
         """What is observed, with a column for each linear predictor: for Cox, the events."""
@@ -51,7 +52,10 @@ class Problem:
             return (np.cumsum(np.sort(np.abs(gradient), axis=None)[::-1]) / np.cumsum(self.owl)).max()
         return self._group_norms(gradient).max() / np.sqrt(self.group_size)
 
-    def penalty(self, w):
+    def penalty(self, w, lam=None):
+        if self.mcp_gamma:
+            sizes = np.minimum(np.abs(w), self.mcp_gamma * lam)
+            return (sizes - sizes**2 / (2 * self.mcp_gamma * lam)).sum()
         return self.l1_ratio * self.norm(w) + (1 - self.l1_ratio) * np.square(w).sum() / 2
 
     def penalty_conjugate(self, gradient):
@@ -68,6 +72,8 @@ class Problem:
 
         if self.owl is not None:
             penalty = bg.SortedL1(self.owl)
+        elif self.mcp_gamma:
+            penalty = bg.MCP(self.mcp_gamma)
         elif self.group_size > 1:
             penalty = bg.SparseGroup(np.arange(self.X.shape[1]) // self.group_size, 0.0)
         else:

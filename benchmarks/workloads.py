@@ -140,6 +140,9 @@ MODELS = {
     # Cox models with start-stop intervals
     "start-stop": start_stop(_ar(0.5), 1000, 20_000, 30, ratio=0.05),
     "start-stop-tall": start_stop(_ar(0.5), 20_000, 200, 30, ratio=1e-3),
+    # A concave penalty
+    "mcp": _simulated(_ar(0.5), 500, 20_000, 20, ratio=0.05, mcp_gamma=3.0),
+    "mcp-tall": _simulated(_ar(0.8), 10_000, 500, 50, ratio=1e-3, mcp_gamma=3.0),
 }
 
 RACES = {"Lasso and SLOPE paths": PATHS, "Everyday jobs": JOBS, "More models": MODELS}

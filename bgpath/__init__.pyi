@@ -9,6 +9,7 @@ from ._fitting.preparing import prepare as prepare
 from ._results.path import Path as Path
 from ._results.solution import Solution as Solution
 from ._results.work import Work as Work
+from ._selection.adaptive import Adaptive as Adaptive
 from ._selection.cross import cross_validate as cross_validate
 from ._selection.curves import CrossValidation as CrossValidation
 from ._selection.stability import Stability as Stability
@@ -40,6 +41,8 @@ from .families.tweedie import Tweedie as Tweedie
 from .interfaces.penalty import Penalty as Penalty
 from .penalties.arctan import Arctan as Arctan
 from .penalties.composed import Composed as Composed
+from .penalties.concave import MCP as MCP
+from .penalties.concave import SCAD as SCAD
 from .penalties.elastic_net import ElasticNet as ElasticNet
 from .penalties.group.group_lasso import GroupLasso as GroupLasso
 from .penalties.group.l1_plus_lp import L1PlusLp as L1PlusLp

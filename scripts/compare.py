@@ -8,6 +8,9 @@ A peer's cross-validation is its eleven fits alone, with no scoring, shared betw
 of cross_validate: its folds must converge, and the gap is recomputed for its path on all the rows. Ridge races its
 closed form too.
 
+MCP has no optimum that can be known. Its peer runs at its loosest tolerance, bgpath's gaps are those of its convex
+steps, and its objective must be no more than 1e-4 above the peer's, in the mean over the lambdas.
+
 Results go to OUT.json, OUT.md and OUT.svg. Named workloads are merged into the results there; a run of them all
 replaces those. Where the fastest peer is known, from OUT.json or else from race/fastest.json, only it is timed.
 
@@ -78,7 +81,13 @@ def _accurate_run(name, problem, folder, best, first_tol, to_beat, options):
         except peers.NoAnswerError as error:
             print(f"  {name} at {tol:g}: {error}", file=sys.stderr)
             return None
-        excess = (scoring.objectives(problem, *solution) - best).max()
+        excesses = scoring.objectives(problem, *solution) - best
+        if problem.mcp_gamma:
+            print(f"  {name} at {tol:g}: {seconds:.3g} s, {excesses.mean():.0e} above bgpath", file=sys.stderr)
+            if -excesses.mean() > PEER_EXCESS:
+                raise peers.NoAnswerError(f"bgpath's objective is above {name}'s")
+            return {"tol": tol, "seconds": seconds}
+        excess = excesses.max()
         print(f"  {name} at {tol:g}: {seconds:.3g} s, {excess:.0e} above the optimum", file=sys.stderr)
         if excess <= PEER_EXCESS:
             return {"tol": tol, "seconds": seconds}

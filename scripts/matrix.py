@@ -105,7 +105,7 @@ class Cell(NamedTuple):
         return (self.storage != "F") + (self.interface != "fit_path") <= few
 
 
-AXES = dict(zip(Cell._fields, (INPUTS, FAMILIES, catalogue.PENALTIES, STORAGES, INTERFACES), strict=True))
+AXES = dict(zip(Cell._fields, (INPUTS, FAMILIES, catalogue.ALL_PENALTIES, STORAGES, INTERFACES), strict=True))
 
 
 class Capped(BaseException):

@@ -48,6 +48,7 @@ class FitSize(NamedTuple):
     support: int  # the features in the largest model that is expected
     least_squares: bool  # whether it could use the Gram mode
     reads_x: bool = True  # if not, it has its Gram matrix already
+    has_pilot: bool = False  # whose own folds share the passes over X, and the memory for that
 
     def uses_gram(self, design: Design) -> bool:
         return self.least_squares and is_tall(design) and not design.has_row_numbers
@@ -61,7 +62,7 @@ class FitSize(NamedTuple):
 
 def fits_in_lock_step(design: Design, size: FitSize) -> int:
     """How many fits can share the passes over X, within the design's memory for that. 1 unless X is on disk."""
-    if not (design.on_disk and size.reads_x):
+    if not (design.on_disk and size.reads_x) or size.has_pilot:
         return 1
     n, d = design.shape
     variables = min(2 * size.support + 200, d) * size.n_outputs

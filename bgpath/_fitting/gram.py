@@ -11,11 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bgpath._common.arrays import Indices, Vector
+from bgpath._common.quick import lazy
 from bgpath._fitting.few_rows import complete_working_set, on_few_rows
 from bgpath._fitting.gram_matrix import Gram, GramStore, can_be_proved, gram_pays, suits_gram
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment, PathState, Start, trace
 from bgpath._solver.problem import Problem, norms_over_outputs
+from bgpath._solver.reweighting.weights import STATIONARITY
 from bgpath._solver.subproblem.rounding import ERROR, uncentred
 from bgpath._solver.working_set import WorkingSet
 from bgpath.families.gaussian import targets_of
@@ -120,7 +122,16 @@ class GramMode:
     ) -> Iterator[PathSegment]:
         """Solutions whose gaps hold on X. The caller must see whether they are within `tol`."""
         for segment in self._on_few_rows(working, lambdas, _SOLVER_TOL * tol, loss_target, start):
-            yield segment._replace(gap=segment.gap + self._allowance(segment))
+            gap = segment.gap + self._allowance(segment)
+            if self.problem.penalty.is_concave and segment.state.size:
+                # A convex step has unpenalised columns, as a refit has, so its gap rests on strong convexity too.
+                gap += self.refit_gap(segment) if self._is_strongly_convex else np.inf
+                segment.state[:, STATIONARITY] += self.gram.error * self._column_norms.max() * self._sizes(segment)
+            yield segment._replace(gap=gap)
+
+    @lazy
+    def _is_strongly_convex(self) -> bool:
+        return self.is_well_conditioned(self.problem.penalised)
 
     def allowed_gap(self, tol: float) -> float:
         """The gap beyond which X itself is needed, for a path that aims at `tol`."""

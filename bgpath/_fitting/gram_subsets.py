@@ -119,8 +119,8 @@ class SubsetGrams:
 
     @staticmethod
     def suits(spec: FitSpec) -> bool:
-        """However few the rows, a subset is quicker to set up from its Gram matrix."""
-        return spec.family.normal_errors and suits_gram(spec.problem, least_rows=0)
+        """However few the rows, a subset is quicker to set up from its Gram matrix. But a pilot needs the rows."""
+        return spec.family.normal_errors and not spec.penalty.needs_pilot and suits_gram(spec.problem, least_rows=0)
 
     # Passes over X
 

@@ -84,7 +84,9 @@ class Grid:
         if null.only_rounding_left and null.lambda_max < np.inf:
             return np.array([unit * null.lambda_max])
         problem = null.problem
-        default_ratio = _TALL_RATIO if problem.n_counted >= problem.design.shape[1] else _WIDE_RATIO
+        weights = problem.penalty.adaptive_weights  # a pilot may leave few columns in
+        n_columns = problem.design.shape[1] if weights is None else np.count_nonzero(weights < np.inf)
+        default_ratio = _TALL_RATIO if problem.n_counted >= n_columns else _WIDE_RATIO
         steps = (self._ratio or default_ratio) ** np.linspace(0, 1, self._count)
         if null.transform is not None and not null.transform.slope(0.0) > 0:
             return unit * _mapped(null, null.transform, steps[1:] if len(steps) > 1 else 0.99 * steps)

@@ -98,6 +98,7 @@ def fit_many_paths(
         n_outputs=max(map(_count_labels, responses)) if family.multi_output else 1,
         support=min(n, d) if plan.max_features is None else plan.max_features,
         least_squares=family.normal_errors,
+        has_pilot=penalty.needs_pilot,
     )
     with closing(bar):
         return Driver(design, threads).run(fit_response, len(responses), size, lambda k: f"column {names[k]} of Y")

@@ -87,4 +87,9 @@ def measured(working: WorkingSet, segment: PathSegment) -> PathSegment:
     scratch = aligned((1 + response.curvature_rows, response.offset.size))
     loss = np.empty(count)
     evaluate_losses(response.loss, eta, scratch[0], scratch[1:], loss)
-    return segment._replace(loss=loss, penalty=_penalties(working, coef), eta=eta)
+    if working.problem.penalty.is_concave:  # it scales with lambda, and its kernels start at lambda = 1
+        lambdas = segment.lambdas
+        penalty = lambdas * _penalties(working, coef / np.where(lambdas > 0, lambdas, 1.0)[:, None])
+    else:
+        penalty = _penalties(working, coef)
+    return segment._replace(loss=loss, penalty=penalty, eta=eta)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Matrix, Vector
-from bgpath._common.quick import any_true, csr_array
+from bgpath._common.quick import any_true, csr_array, greatest, least
 from bgpath._fitting.sparse_rows import SparseRows, sparse_rows, stacked
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path
@@ -16,6 +16,7 @@ from bgpath._results.work import work_of
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment
 from bgpath._solver.problem import Problem
+from bgpath._solver.reweighting.weights import PROJECTION, STATIONARITY
 from bgpath._solver.subproblem.rounding import intercept_allowance
 
 SATURATED = 0.999  # the share of deviance at which an automatic grid ends
@@ -30,6 +31,7 @@ class _Part(NamedTuple):
     penalty: Vector
     eta: Matrix  # only for a family that has a baseline
     sums: Matrix  # those of `SparseRows`
+    stationarity: Vector  # empty unless the penalty is concave
 
 
 def centre_free(problem: Problem, segment: PathSegment) -> Matrix:
@@ -44,6 +46,19 @@ def centre_free(problem: Problem, segment: PathSegment) -> Matrix:
     places = places.reshape(problem.n_outputs, -1)
     coef[:, places] -= coef[:, places].mean(axis=1, keepdims=True)
     return coef
+
+
+def _stationarity(problem: Problem, segment: PathSegment) -> Vector:
+    """A concave penalty's bounds on its residuals, over all columns and as fractions of lambda. NaN where that is 0.
+
+    A column outside the working set has no residual at the dual point, so only the projection can give it one.
+    """
+    bounds = np.zeros(len(segment.lambdas))
+    if segment.state.size:
+        largest_spread = max(greatest(problem.spread * problem.scaling.inv_scale), 1.0)
+        largest_norm = largest_spread / math.sqrt(least(problem.weights[problem.weights > 0]))
+        bounds = np.maximum(segment.state[:, STATIONARITY], largest_norm * segment.state[:, PROJECTION])
+    return bounds / np.where(segment.lambdas > 0, segment.lambdas, np.nan)
 
 
 class PathBuilder:
@@ -75,7 +90,7 @@ class PathBuilder:
 
     @property
     def stopped(self) -> bool:
-        return self.stop_reason in ("deviance", "max_features", "no refit")
+        return self.stop_reason in ("deviance", "max_features", "no refit", "separation")
 
     def _n_before_end(self, segment: PathSegment, coef: Matrix) -> int:
         """How much of the segment comes before the path's end. If that is less than all, this notes the reason."""
@@ -112,6 +127,7 @@ class PathBuilder:
             penalty=segment.penalty,
             eta=segment.eta if problem.response.baseline else np.empty((kept, 0)),
             sums=rows.sums,
+            stationarity=_stationarity(problem, segment) if problem.penalty.is_concave else segment.gap[:0],
         )
         self._parts.append(part)
         self._rows.append(rows)
@@ -178,6 +194,8 @@ class PathBuilder:
             deviance_ratio=1 - whole.loss / self._objective if self._objective else np.zeros(count),
             stop_reason=self.stop_reason,
             tau=whole.penalty * response.unit,
+            stationarity=whole.stationarity if problem.penalty.is_concave else None,
+            adaptive_weights=problem.penalty.adaptive_weights,
             tol=self._spec.tol,
             family=family.name,
             family_object=family.without_rows(),

@@ -16,6 +16,7 @@ from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.problem_builder import with_reference_levels
 from bgpath._fitting.relaxed import Refits
 from bgpath._fitting.ridge import trace_with_components
+from bgpath._fitting.separated import SeparationWatch, warn_of_separation
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path, Solution
 from bgpath._solver.null_model import NullModel
@@ -54,10 +55,17 @@ def solve_paths(
     relaxed = {weight: PathBuilder(spec, null, lambdas, weight) for weight in relax if weight}
     builders = [relaxed.get(weight, penalised) for weight in relax]
     refits = Refits(null, absolute_tol) if relaxed else None
+    separation = SeparationWatch(problem) if problem.penalty.is_concave else None
 
     scaled_lambdas = lambdas / problem.response.unit
     for segment in segments(null, scaled_lambdas, absolute_tol, penalised.loss_target, _start(problem, start)):
-        n_kept = penalised.add(segment)
+        segment, separated = (segment, None) if separation is None else separation.follow(segment)
+        n_kept = penalised.add(segment.head(separated + 1) if separated is not None and automatic else segment)
+        if separated is not None and separated < n_kept:
+            if automatic:
+                penalised.stop_reason = "separation"
+            if not automatic or segment.gap[separated] > absolute_tol:  # a perfect fit is a usual end to a grid
+                warn_of_separation(segment.lambdas[separated] * problem.response.unit)
         if refits is not None and not refits.ended:
             blends = refits.blends(segment.head(n_kept), list(relaxed))
             for builder, blend in zip(relaxed.values(), blends, strict=True):
@@ -105,6 +113,8 @@ def last_model(path: Path) -> Solution:
             "this model cannot be relaxed: its features are as many as the rows, or predict some rows perfectly, "
             "so they have no unpenalised fit; choose a sparser one"
         )
+    if path.stop_reason == "separation" and path.converged[-1]:  # or else there has been a warning already
+        warn_of_separation(path.lambdas[-1])
     return path[-1]
 
 

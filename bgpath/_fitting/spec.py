@@ -42,13 +42,25 @@ def _warn_of_dependent(problem: Problem, columns: Indices) -> None:
         warn(CollinearityWarning(message, columns))
 
 
+def _with_weights(problem: Problem, piloted: Penalty) -> Problem:
+    """A column whose weight is infinite is excluded, like one whose penalty factor is."""
+    assert piloted.adaptive_weights is not None
+    factor = problem.limits.factor * piloted.adaptive_weights
+    scaling = problem.scaling._replace(inv_scale=np.where(factor < np.inf, problem.scaling.inv_scale, 0.0))
+    return replace(problem, penalty=piloted, limits=problem.limits._replace(factor=factor), scaling=scaling)
+
+
 def check_option_names(options: dict[str, Any]) -> None:
     if unknown := options.keys() - (build_problem.__kwdefaults__ or {}):
         raise TypeError(f"this function has no option {min(unknown)!r}")
 
 
 class FitSpec:
-    """`options` are those of `build_problem`. Here they may go by name, and afterwards they are in the order of X."""
+    """`options` are those of `build_problem`. Here they may go by name, and afterwards they are in the order of X.
+
+    `penalty` is the user's. If it needs a pilot, that is fitted at once, and its weights become penalty factors of
+    `problem`. `unpiloted` is the problem without them.
+    """
 
     def __init__(
         self,
@@ -105,14 +117,22 @@ class FitSpec:
 
     def _build_problem(self, X: Any, penalty: Penalty) -> None:
         family, weights = self._given
-        self.problem = build_problem(X, self.y, penalty, family, self.tol, **self.options)
+        self.unpiloted = build_problem(X, self.y, penalty, family, self.tol, **self.options)
         if family.awaits_estimate:
-            self.family, self.problem = with_estimate(family, self.problem, self.y, self.options, weights)
+            self.family, self.unpiloted = with_estimate(family, self.unpiloted, self.y, self.options, weights)
         # Whole weights count rows. The scale of any others means nothing.
-        self.n_rows = float(self.problem.n_counted)
+        self.n_rows = float(self.unpiloted.n_counted)
         if self.options.get("sample_weight") is not None:
             given = checks.vector("sample_weight", self.options["sample_weight"])
             self.n_rows = self.n_rows if (given % 1).any() or given.max() > 2**53 else float(given.sum())
+        self._set_penalty(penalty)
+
+    def _set_penalty(self, penalty: Penalty, piloted: Penalty | None = None) -> None:
+        """`piloted` is what the penalty becomes on these rows, if that is known already."""
+        self.penalty = penalty
+        self.problem = self.unpiloted
+        if penalty.needs_pilot:
+            self.problem = _with_weights(self.unpiloted, piloted or penalty.piloted(self))
 
     def scoring_family(self) -> Family:
         """The one that scores every fold's held-out rows. It may need an estimate that the loss does not."""
@@ -150,17 +170,32 @@ class FitSpec:
         warn(NullModelWarning(f"{cause}, so the null model is the answer at every lambda"))
         return null
 
-    def with_penalty(self, penalty: Penalty) -> FitSpec:
-        other = copy.copy(self)
+    def checked(self, penalty: Penalty) -> Penalty:
+        """A penalty that fits these features, with its parameters in their order."""
         penalty = penalty.for_features(self._encoding.schema)
         penalty.check_size(self.problem.design.shape[1])
-        other.problem = replace(self.problem, penalty=penalty)
+        return penalty
+
+    def with_penalty(self, penalty: Penalty, piloted: Penalty | None = None) -> FitSpec:
+        """`piloted` is the problem's penalty from an earlier call on the same rows. It saves fitting a pilot again."""
+        other = copy.copy(self)
+        if penalty is not self.penalty:
+            other.unpiloted = replace(self.unpiloted, penalty=self.checked(penalty))
+            other._set_penalty(other.unpiloted.penalty, piloted)
+        return other
+
+    def with_tol(self, tol: float) -> FitSpec:
+        other = copy.copy(self)
+        other.tol = tol
+        other.unpiloted = replace(self.unpiloted, tol=tol)
+        other._set_penalty(self.penalty, self.problem.penalty)
         return other
 
     def with_reader(self, design: DesignReader, threads: int) -> FitSpec:
         """The same request, as one of several fits on the same X."""
         other = copy.copy(self)
-        other.problem = replace(self.problem, design=design, counter=design.counter, threads=threads)
+        other.unpiloted = replace(self.unpiloted, design=design, counter=design.counter, threads=threads)
+        other._set_penalty(self.penalty, self.problem.penalty)
         return other
 
     def reweighted(self, weights: Vector, threads: int) -> FitSpec:
@@ -173,5 +208,5 @@ class FitSpec:
         if classes is not None and problem.n_outputs > 1 and np.ndim(other.options.get("offset", 0)):
             present = self.family.coded(self.y, problem.weights)[weights > 0].any(axis=0)
             other.options["offset"] = np.asarray(other.options["offset"])[:, present]
-        other._build_problem(problem.design, problem.penalty)
+        other._build_problem(problem.design, self.penalty)
         return other

@@ -38,6 +38,7 @@ class Fitted(Storable, ABC):
     has_offset: bool = False  # whether it was fitted with one, and so needs one to predict
     family_object: Family = None  # type: ignore[assignment]  # it is filled in for a file that has only the name
     output_names: tuple[str, ...] | None = None  # of the columns of a y with several responses
+    adaptive_weights: Reals | None = None  # of the adaptive lasso: what its pilot multiplied each penalty factor by
 
     def __post_init__(self) -> None:
         if not isinstance(self.family_object, Family):
@@ -72,6 +73,8 @@ class Fitted(Storable, ABC):
     def _check_names(self, d: int) -> None:
         if self.feature_names is not None and len(self.feature_names) != d:
             raise ValueError("it does not have one name for each column")
+        if self.adaptive_weights is not None and self.adaptive_weights.shape != (d,):
+            raise ValueError("it does not have one adaptive weight for each column")
         if self.output_names is not None and len(self.output_names) != self._n_outputs():
             raise ValueError("it does not have one name for each output")
         if self.schema.n_features != d:

@@ -35,7 +35,12 @@ class Path(Fitted):
         For the multinomial and multigaussian families, a tuple with one for each output.
     intercept : array of shape (K,), or (K, outputs)
     gap : array of shape (K,)
-        Proved bounds on the objective's excess over its minimum, as shares of the null objective.
+        Proved bounds on the objective's excess over its minimum, as shares of the null objective. For MCP and
+        SCAD the objective is that of each model's convex step: the lasso whose weights are the penalty's slopes there.
+    stationarity : array of shape (K,), or None
+        For MCP and SCAD, bounds on the error in any column's optimality condition, as fractions of lambda.
+    adaptive_weights : array of shape (d,), or None
+        For the adaptive lasso, what its pilot multiplied each column's penalty by. Infinity leaves a column out.
     converged : array of shape (K,)
         Whether `gap <= tol`.
     deviance_ratio : array of shape (K,)
@@ -49,7 +54,7 @@ class Path(Fitted):
     used_groups, group_norms : csr_arrays of shape (K, G)
         Whether each model uses each group, and `Solution.group_norms` for each model.
     n_groups : array of shape (K,)
-    stop_reason : "grid", "deviance", "max_features", "no refit" or "null"
+    stop_reason : "grid", "deviance", "max_features", "no refit", "separation" or "null"
     family : str
         The name of `family_object`, which is the `Family` without any arguments by row.
     penalty : str
@@ -73,6 +78,11 @@ class Path(Fitted):
     # The degrees of freedom, or until their first use what works them out. None stands for `n_coefficients`.
     effective_df: Reals | Callable[[Path], Reals] | None = None
     work: Work | None = None
+    stationarity: Reals | None = None
+
+    @property
+    def _by_lambda(self) -> tuple[str, ...]:
+        return _BY_LAMBDA if self.stationarity is None else (*_BY_LAMBDA, "stationarity")
 
     @property
     def by_class(self) -> tuple[sp.csr_array, ...]:
@@ -129,7 +139,7 @@ class Path(Fitted):
         return self._part(slice(count))
 
     def _part(self, models: slice) -> Path:
-        cut = {name: getattr(self, name)[models] for name in _BY_LAMBDA}
+        cut = {name: getattr(self, name)[models] for name in self._by_lambda}
         if isinstance(self.effective_df, np.ndarray):
             cut["effective_df"] = self.effective_df[models]
         coef = tuple(matrix[models] for matrix in self.by_class)
@@ -177,6 +187,8 @@ class Path(Fitted):
         common = {name: getattr(self, name) for name in _COMMON}
         if self.baseline is not None:
             common["baseline"] = replace(self.baseline, log_steps=blended(self.baseline.log_steps)[None])
+        if self.stationarity is not None:  # like the gap, it is known only on the grid
+            common["stationarity"] = float(blended(self.stationarity)) if len(shares) == 1 else np.nan
         if not isinstance(self.coef, tuple):
             coef = coef[0]
             intercept = float(intercept)
@@ -228,6 +240,8 @@ class Path(Fitted):
         if by_group.is_by_group(by, "lambda"):
             return by_group.path_table(self)
         shown = {name: getattr(self, name) for name in ("n_nonzero", "deviance_ratio", "tau", "gap", "converged")}
+        if self.stationarity is not None:
+            shown["stationarity"] = self.stationarity
         return frames.table({"lambda": self.lambdas} | shown)
 
     def plot(
@@ -244,7 +258,7 @@ class Path(Fitted):
 
     def check(self) -> None:
         self._check_names(self.by_class[0].shape[1])
-        arrays = *(getattr(self, name) for name in _BY_LAMBDA), *self.by_class
+        arrays = *(getattr(self, name) for name in self._by_lambda), *self.by_class
         if self.effective_df is not None:
             arrays += (self.effective_df,)
         if len({array.shape[:1] for array in arrays}) > 1 or any(array.dtype != np.float64 for array in arrays):
@@ -264,7 +278,7 @@ class Path(Fitted):
 def join_paths(first: Path, second: Path) -> Path:
     """Two paths that have just been traced, of which the second goes on where the first ends."""
     joined: dict[str, Any] = {
-        name: np.concatenate((getattr(first, name), getattr(second, name))) for name in _BY_LAMBDA
+        name: np.concatenate((getattr(first, name), getattr(second, name))) for name in first._by_lambda
     }
     coef = tuple(sp.vstack(pair, format="csr") for pair in zip(first.by_class, second.by_class, strict=True))
     baseline = None

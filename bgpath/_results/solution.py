@@ -40,6 +40,8 @@ class Solution(Fitted):
         The share of `null_deviance` that is explained.
     tau : float
         f(|w|) - f(0), as the objective has it.
+    stationarity, adaptive_weights
+        As for a `Path`.
     support, selected
         The numbers and the names of the features in use.
     groups : Groups or None
@@ -66,6 +68,7 @@ class Solution(Fitted):
     gap: float
     deviance_ratio: float
     tau: float
+    stationarity: float | None = None
 
     @property
     def converged(self) -> bool:

@@ -121,6 +121,8 @@ def warn_if_grid_ended_early(result: CrossValidation, grid: Grid) -> None:
         return
     if reason == "max_features":
         obstacle = "max_features ends the path there; raise it"
+    elif reason == "separation":
+        obstacle = "separation ends the path there; raise gamma, or give bounds"
     elif grid.open_ended:
         obstacle = "an automatic grid goes no further; give lambdas of your own"
     else:

@@ -69,6 +69,7 @@ class Comparison:
     def run(self, penalties: list[Penalty], relax: list[float]) -> list[Candidate]:
         self._n_paths = len(penalties) * (len(self._folds) + 1)
         blocks = [Block(self._spec.with_penalty(penalty), relax) for penalty in penalties]
+        self.subsets.has_pilots = any(penalty.needs_pilot for penalty in penalties)
         # On disk, each fold would need a pass of its own for the test rows.
         if self._held_out.may_use_sums or not self._spec.problem.design.on_disk:
             suited = [block.spec for block in blocks if SubsetGrams.suits(block.spec)]
@@ -206,6 +207,7 @@ class Comparison:
             block.trial.record(relax, number, scored)
         if self._grid.automatic:  # or else it is never extended
             block.trial.fold_ends[number] = traced.penalised.end(count)
+            block.trial.fold_penalties[number] = fold.problem.penalty
         block.finished_folds.add(number)
 
     def _solve_on_gram(self, blocks: list[Block], number: int, fit: Fit) -> bool | None:
@@ -226,7 +228,8 @@ class Comparison:
             raise InputError(obstacle)
         for block in blocks:
             if number not in block.finished_folds:
-                self._solve_on_x(block, number, fold.with_penalty(block.spec.problem.penalty), fit)
+                piloted = None if block.trial is None else block.trial.fold_penalties.get(number)
+                self._solve_on_x(block, number, fold.with_penalty(block.spec.penalty, piloted), fit)
         return True
 
     def _solve_on_x(self, block: Block, number: int, fold: FitSpec, fit: Fit) -> None:

@@ -100,9 +100,10 @@ def cross_validate(
     bar = Progress(progress)
     keep = checks.flag("keep_predictions", keep_predictions)
     max_features = None if max_features is None else checks.count("max_features", max_features, least=0)
-    spec = FitSpec(X, y, penalties[0], **options)
+    # A pilot waits until everything has been checked, and each fold fits it only for its own candidate.
+    spec = FitSpec(X, y, _LASSO if penalties[0].needs_pilot else penalties[0], **options)
     spec.check_same_rows(folds=folds, groups=groups)
-    penalties = [spec.with_penalty(other).problem.penalty for other in penalties]
+    penalties = [spec.checked(other) for other in penalties]
     observed = Observed(spec)
     score = Metric(metric, observed)
     made = make_folds(folds, observed, X, groups, stratify, seed)

@@ -209,7 +209,7 @@ def stability_selection(
     assigner = FoldAssigner(Observed(spec), groups, stratify, seed)
     null = NullModel(problem)
     top = _top(null)
-    is_candidate = null.problem.screening_scale > 0
+    is_candidate = (spec.unpiloted if spec.penalty.needs_pilot else null.problem).screening_scale > 0
     n_columns = int(np.count_nonzero(is_candidate))
     candidates = n_columns if counted is None else int(np.count_nonzero(counted.counts(is_candidate)))
     if most is None:  # a half cannot tell more features apart than about half its rows

@@ -26,10 +26,16 @@ class ResampleRunner:
         problem = spec.problem
         self._driver = Driver(DesignReader(problem.design, problem.counter), problem.threads)
         self.skipped: dict[int, str] = {}  # and why
+        self.has_pilots = spec.penalty.needs_pilot
 
     def _size(self, support: int) -> FitSize:
         problem = self._spec.problem
-        return FitSize(n_outputs=problem.n_outputs, support=support, least_squares=problem.response.is_least_squares)
+        return FitSize(
+            n_outputs=problem.n_outputs,
+            support=support,
+            least_squares=problem.response.is_least_squares,
+            has_pilot=self.has_pilots,
+        )
 
     def shares_passes(self, support: int) -> bool:
         """Whether fits with models of this many features would go in lock step."""

@@ -20,6 +20,7 @@ from bgpath._results.path import Path, Solution
 from bgpath._solver.null_model import NullModel
 from bgpath.errors import InputError, SelectionWarning, warn
 from bgpath.interfaces.penalty import Penalty
+from bgpath.interfaces.penalty_check import check_penalty
 
 STEP = 0.01 ** (1 / 99)  # the default grid's, for wide data
 DEEPEST = 1e-6  # of lambda_max: where the search for k features gives up
@@ -99,6 +100,9 @@ def fit_to_target(
     if start is not None or callback is not None:
         raise InputError("a fit to tau or k searches from the top of the path, so it takes no start or callback")
     tau = None if tau is None else checks.number("tau", tau, closed=True)
+    check_penalty(penalty)
+    if tau is not None and penalty.is_concave:
+        raise InputError(f"tau needs a convex penalty, but the shape of {penalty!r} changes with lambda; give lam or k")
     relax = checks.share("relax", relax)
     k = None if k is None else checks.count("k", k, least=0)
     with closing(Progress(progress)) as bar:

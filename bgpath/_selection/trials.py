@@ -13,6 +13,7 @@ from bgpath._results.path import Path, join_paths
 from bgpath._results.prediction import Reals
 from bgpath._selection.metrics import Scores
 from bgpath._solver.path import Start
+from bgpath.interfaces.penalty import Penalty
 
 
 class Tested(NamedTuple):
@@ -39,6 +40,7 @@ class Trial:
         self.paths = {path.relax: path for path in paths}
         self.tested: dict[float, dict[int, Tested]] = {relax: {} for relax in self.paths}  # by `relax` and fold
         self.fold_ends: dict[int, Start] = {}  # for each fold, the solution to go on from
+        self.fold_penalties: dict[int, Penalty] = {}  # and the penalty, as its own pilot made it
 
     def _joined(self, first: Path, second: Path) -> Path:
         used = np.union1d(first.schema.used, second.schema.used)

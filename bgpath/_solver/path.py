@@ -12,6 +12,7 @@ X, it asks of its problem's design, which may hold the request until other paths
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from bgpath._solver.effective_lambda import EffectiveLambda, EffectiveLambdaSear
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import SparseCoef
 from bgpath._solver.screening.kkt_check import Verdict, check_kkt
-from bgpath._solver.screening.strong_rule import LONGEST_BATCH, BatchPlanner, longest_batch
+from bgpath._solver.screening.strong_rule import LONGEST_BATCH, BatchPlanner, ConcaveBatchPlanner, longest_batch
 from bgpath._solver.subproblem.state import SolutionBatch
 from bgpath._solver.working_set import WorkingSet
 
@@ -33,6 +34,10 @@ LEAST_STEP_RATIO = 0.7
 # With no strong rule, and this many rows for each variable, Newton's method is at home far from its start.
 _ROWS_PER_VARIABLE = 10
 _LEAST_RATIO_WITH_FEW_VARIABLES = 0.01
+# Under a concave penalty the steps decide which stationary point is found, so they are about as short as a default
+# grid's, and the hidden ones are solved as finely as the others.
+_LEAST_CONCAVE_RATIO = 0.9
+_MOST_RETRIES = 2  # of one such lambda. A jump that keeps needing more columns then goes on from where it has got to.
 HIDDEN_TOL = 1e-4  # of the baseline loss: they are only warm starts
 _SHORT_REMAINDER = 3  # lambdas of a failed batch: so few begin the next one, and are not checked by themselves
 
@@ -47,6 +52,7 @@ class PathSegment(NamedTuple):
     gap: Vector  # absolute, over all columns
     penalty: Vector  # f(w) - f(0)
     eta: Matrix
+    state: Matrix = np.empty((0, 0))  # the penalty's. It may be left out if no penalised coefficient is in use.
 
     @classmethod
     def of(cls, variables: Indices, lambdas: Vector, batch: SolutionBatch, rows: Indices | slice) -> PathSegment:
@@ -58,6 +64,7 @@ class PathSegment(NamedTuple):
             gap=batch.gap[rows],
             penalty=batch.penalty[rows],
             eta=batch.eta[rows],
+            state=batch.state[rows],
         )
 
     def head(self, count: int) -> PathSegment:
@@ -100,16 +107,20 @@ class PathState:
             top = lambdas[0]
         has_few_variables = working.complete and _ROWS_PER_VARIABLE * len(working) <= working.problem.n_counted
         least_ratio = _LEAST_RATIO_WITH_FEW_VARIABLES if has_few_variables else LEAST_STEP_RATIO
+        self._is_concave = working.problem.penalty.is_concave
+        if self._is_concave:
+            least_ratio = _LEAST_CONCAVE_RATIO
         self._lambdas, self._requested = _with_hidden_steps(top, lambdas, least_ratio)
         self._tolerances = filled(len(self._lambdas), tol)
-        if self._requested is not None:
+        if self._requested is not None and not self._is_concave:
             self._tolerances[~self._requested] = max(tol, HIDDEN_TOL * baseline_loss)
         self._loss_target = loss_target
         working.record_only_what_paths_need()
         if not working.complete:
             assert null is not None
             self._screen = null.screen
-            self._planner = BatchPlanner(null.screen, working, null.solution, null.effective_start, null.residual_unit)
+            planner = ConcaveBatchPlanner if self._is_concave else BatchPlanner
+            self._planner = planner(null.screen, working, null.solution, null.effective_start, null.residual_unit)
         self._solver = EffectiveLambda(working)
         if null is not None and null.transform is not None:
             self._solver = EffectiveLambdaSearch(
@@ -117,6 +128,7 @@ class PathState:
             )
         self._n_verified = 0
         self._batch_end = 0
+        self._failures: Counter[int] = Counter()  # of the check, by the place of a lambda
         if start is not None:
             working.set(*start.point)
             if not working.complete:  # its own variables are the working set for the first lambda
@@ -138,6 +150,8 @@ class PathState:
             else:
                 self._batch_end += self._planner.plan(self._solver.estimate(remaining))
         batch = slice(self._n_verified, self._batch_end)
+        if self._is_concave:
+            self._batch_start = self._working.basis.in_original_columns(self._working.coef)
         with CountingSteps(self._working):
             return self._solver.solve(self._lambdas[batch], self._tolerances[batch], self._loss_target)
 
@@ -160,11 +174,27 @@ class PathState:
 
     def add_violators(self, batch: SolutionBatch, verdict: Verdict) -> None:
         """The second half. It reads X, and so is left until the caller has asked for more of the path."""
-        if len(verdict.violators):
-            self._working.add(verdict.violators)
-            self._working.restart_from(batch.coef[verdict.n_verified])
-            if verdict.n_verified and self._batch_end - self._n_verified <= _SHORT_REMAINDER:
-                self._batch_end = self._n_verified
+        if not len(verdict.violators):
+            return
+        self._working.add(verdict.violators)
+        if self._is_concave:
+            self._retry(batch, verdict.n_verified)
+            return
+        self._working.restart_from(batch.coef[verdict.n_verified])
+        if verdict.n_verified and self._batch_end - self._n_verified <= _SHORT_REMAINDER:
+            self._batch_end = self._n_verified
+
+    def _retry(self, batch: SolutionBatch, n_verified: int) -> None:
+        """For a concave penalty. The solutions after the failed one may be far from the path, so the batch ends.
+
+        The lambda starts again where it did before, or else screening would decide which stationary point is found.
+        """
+        self._batch_end = self._n_verified
+        self._failures[self._n_verified] += 1
+        if self._failures[self._n_verified] > _MOST_RETRIES:
+            self._working.restart_from(batch.coef[n_verified])
+        else:
+            self._working.restart_from(batch.coef[n_verified - 1] if n_verified else self._batch_start)
 
 
 def trace(

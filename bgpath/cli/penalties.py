@@ -44,9 +44,19 @@ _MAKERS: dict[str, Callable[..., Penalty]] = {
     "max-linear": lambda d, V: bgpath.MaxLinear(V),
     "group-lasso": _group_lasso,
     "sparse-group": lambda d, groups, l1_ratio, group_weights=None: bgpath.SparseGroup(groups, l1_ratio, group_weights),
+    "mcp": lambda d, gamma=3: bgpath.MCP(gamma),
+    "scad": lambda d, gamma=3.7: bgpath.SCAD(gamma),
+    "adaptive": lambda d, power=1, pilot=None, coefficients=None: _adaptive(power, pilot, coefficients),
     "python": lambda d, script: script,
 }
-_FILES = ("weights", "V", "groups", "group_weights", "script")
+_FILES = ("weights", "V", "groups", "group_weights", "script", "coefficients")
+_PLACEHOLDERS = dict.fromkeys(_FILES, "FILE") | {"pilot": "PENALTY"}
+
+
+def _adaptive(power: float, pilot: Penalty | None, coefficients: Any) -> Penalty:
+    if pilot is not None and coefficients is not None:
+        raise InputError("the adaptive lasso takes a pilot to fit, or its coefficients, but not both")
+    return bgpath.Adaptive(power, pilot if coefficients is None else coefficients)
 
 
 def _parameters(name: str) -> list[inspect.Parameter]:
@@ -55,12 +65,12 @@ def _parameters(name: str) -> list[inspect.Parameter]:
 
 def _usage(name: str) -> str:
     for at, parameter in enumerate(_parameters(name)):
-        part = f"{',' if at else ':'}{parameter.name}={'FILE' if parameter.name in _FILES else 'X'}"
+        part = f"{',' if at else ':'}{parameter.name}={_PLACEHOLDERS.get(parameter.name, 'X')}"
         name += part if parameter.default is parameter.empty else f"[{part}]"
     return name
 
 
-HELP = "one of " + ", ".join(map(_usage, _MAKERS)) + "; any of them also takes power=X"
+HELP = "one of " + ", ".join(map(_usage, _MAKERS)) + "; any before mcp also takes power=X, and so does python"
 
 
 def _plain(word: str) -> str:
@@ -68,13 +78,16 @@ def _plain(word: str) -> str:
 
 
 def _split(spelling: str, folder: Path) -> tuple[str, dict[str, Any]]:
-    """The penalty's name, and its parameters as numbers and file names."""
+    """The penalty's name, and its parameters as numbers and file names. A pilot is left as it is spelled."""
     given, _, rest = spelling.partition(":")
     name = next((name for name in _MAKERS if _plain(name) == _plain(given)), None)
     if name is None:
         raise InputError(f"there is no penalty {given!r}; choose {HELP}")
     known = {_plain(parameter.name): parameter.name for parameter in _parameters(name)} | {"power": "power"}
     values: dict[str, Any] = {}
+    if "pilot" in known and (pilot := re.search(r"(?:^|,)\s*pilot\s*=(.*)", rest)):  # it takes all that follows
+        rest = rest[: pilot.start()]
+        values["pilot"] = pilot[1]
     for pair in filter(str.strip, re.split(r",(?=\s*[\w-]+\s*=)", rest)):
         word, _, value = pair.partition("=")
         if (key := known.get(_plain(word))) is None or key in values:
@@ -91,7 +104,9 @@ def _split(spelling: str, folder: Path) -> tuple[str, dict[str, Any]]:
 
 def files(spelling: str, folder: Path) -> list[Path]:
     """The files that a penalty is read from. A wrong spelling is refused."""
-    return [value for value in _split(spelling, folder)[1].values() if isinstance(value, Path)]
+    values = _split(spelling, folder)[1]
+    own = [value for value in values.values() if isinstance(value, Path)]
+    return own + files(values["pilot"], folder) if "pilot" in values else own
 
 
 def _from_script(file: Path) -> Penalty:
@@ -121,7 +136,9 @@ def parse_penalty(spelling: str, d: int, features: FeatureNames | None = None, f
     features = None if name == "sorted-l1" else features  # its weights go by rank
     for key in (key for key in _FILES if key in values):
         values[key] = _read(key, values, d, features)
-    power = values.pop("power", None)
+    if "pilot" in values:
+        values["pilot"] = parse_penalty(values["pilot"], d, features, folder)
+    power = None if name == "adaptive" else values.pop("power", None)
     penalty = _MAKERS[name](d, **values)
     if features is not None:
         penalty = penalty.for_features(features.schema)

@@ -17,6 +17,7 @@ _INTERCEPT = "(intercept)"
 _ENDINGS = {
     "deviance": "; the path ends at 99.9% of the deviance explained",
     "max_features": "; the path ends at --max-features",
+    "separation": "; the path ends where unpenalised coefficients predict some rows perfectly",
 }
 
 
@@ -68,6 +69,8 @@ def _as_json(model: Model, chosen: Solution | None) -> dict[str, Any]:
     if not isinstance(path, Solution):
         names = "lambdas", "n_nonzero", "deviance_ratio", "gap", "converged", "stop_reason"
         out |= {name: getattr(path, name) for name in names}
+        if path.stationarity is not None:
+            out["stationarity"] = path.stationarity
     if model.result is not path:
         out |= {
             name: getattr(model.result, name)

@@ -7,6 +7,7 @@ gradients elsewhere.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -35,7 +36,9 @@ class Transform(NamedTuple):
 
 
 class Penalty(Immutable):
-    """A convex function f(|w|) that increases in every |w_i|. Once made, it cannot be changed."""
+    """A function f(|w|) that increases in every |w_i|, and is convex unless `is_concave`. It cannot be changed."""
+
+    adaptive_weights: Vector | None = None  # of a penalty that is `piloted`. They multiply the penalty factors.
 
     def __call__(self, w: ArrayLike) -> float:
         """f(|w|), with f(0) included."""
@@ -83,6 +86,25 @@ class Penalty(Immutable):
     def is_separable(self) -> bool:
         """Whether the function that the kernels answer for is a sum of functions of one coefficient each."""
         return False
+
+    @property
+    def flat_beyond(self) -> float:
+        """The size, over lambda times its penalty factor, beyond which a coefficient costs no more."""
+        return math.inf
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether it is solved by `_solver.reweighting`. Its gaps are then those of convex steps."""
+        return self.flat_beyond < math.inf
+
+    @property
+    def needs_pilot(self) -> bool:
+        """Whether it depends on the data, and must be `piloted` afresh on each set of training rows."""
+        return False
+
+    def piloted(self, spec: Any) -> Penalty:
+        """The penalty that it becomes on the rows of a `FitSpec`."""
+        return self
 
     @property
     def is_ridge(self) -> bool:

@@ -45,6 +45,7 @@ class NewtonHooks(NamedTuple):
     list_movable: int = 0  # these two go together. See `subproblem.proximal_gradient`.
     proximal_map: int = 0
     refine_target: int = 0  # declared in `_solver.subproblem.active_set`, as it needs the solver's linear system
+    solve_one: int = 0  # declared in `_solver.subproblem.solve`. A concave penalty takes the rounds through this.
 
 
 @by_reference

@@ -31,6 +31,8 @@ class Composed(Penalty):
     def __init__(self, penalty: Penalty, h: Scalar, h_prime: Scalar) -> None:
         if not isinstance(penalty, Penalty):
             raise InputError(f"Composed needs a penalty object, such as bgpath.L1(), not {penalty!r}")
+        if penalty.is_concave or penalty.needs_pilot:
+            raise InputError(f"Composed needs a convex penalty that does not depend on the data, not {penalty!r}")
         if not callable(h) or not callable(h_prime):
             raise InputError("Composed needs h and h_prime to be functions of one number")
         self.penalty, self.h, self.h_prime = penalty, h, h_prime

@@ -102,6 +102,11 @@ def kkt_report(
     slack = checks.number("slack", slack, closed=True)
     spec = FitSpec(X, y, penalty, family=family or families.DEFAULT, **options)
     problem = spec.problem
+    if penalty.is_concave:
+        raise InputError(
+            f"kkt_report needs a convex penalty, not {penalty!r}; for its convex step, use the lasso with the "
+            "penalty's slopes as penalty_factor"
+        )
     rows = _coefficients(problem, _by_feature(spec, coef))
     gradient, gap = audit(problem, rows, _intercepts(problem, intercept), lam)
 

@@ -25,6 +25,8 @@ def slope_range(penalty: Penalty, d: int, which: Any = slice(None)) -> tuple[flo
 
 def covered(penalty: Penalty, least: Reals, greatest: Reals) -> tuple[float, float]:
     """The extremes of a penalty's slopes, or the reason why the theory has nothing to say of it."""
+    if penalty.is_concave or penalty.adaptive_weights is not None:
+        raise InputError(f"the theory needs a convex penalty that does not depend on the data, not {penalty!r}")
     A = float(least.min())
     B = float(greatest.max())
     if not A > 0:

@@ -49,6 +49,8 @@ def able(problem):
         return ["sortedl1"]
     if problem.family in VARIANCE_POWERS:
         return ["glmnet", "glum"]
+    if problem.mcp_gamma:
+        return ["skglm"]
     if problem.family == "multinomial" and not problem.grouped:  # adelie's penalty always groups the classes
         return ["glmnet"]
     adelie = ["adelie"] if problem.folds else ["adelie2", "adelie"]  # the folds already occupy both cores

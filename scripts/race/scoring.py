@@ -103,7 +103,7 @@ def _coefficients(problem, coef):
 def objectives(problem, coef, intercepts):
     """`coef` is a CSR matrix with a row for each lambda and the outputs side by side."""
     points = zip(problem.lambdas, _coefficients(problem, coef), _predictors(problem, coef, intercepts), strict=True)
-    values = [_loss(problem, eta) + lam * problem.penalty(w) for lam, w, eta in points]
+    values = [_loss(problem, eta) + lam * problem.penalty(w, lam) for lam, w, eta in points]
     return np.array(values) / _null_objective(problem)
 
 
@@ -124,9 +124,24 @@ def _gap(problem, lam, w, eta, residual, gradient):
     return gap if problem.l1_ratio == 1 else min(gap, at(1, problem.penalty_conjugate(gradient / lam)))
 
 
+def _convex_step_gap(problem, lam, w, eta):
+    """For least squares with MCP: the gap of the lasso whose weights are MCP's slopes at w."""
+    w, residual = w[:, 0], problem.y - eta[:, 0]
+    thresholds = np.maximum(lam - np.abs(w) / problem.mcp_gamma, 0)
+    flat = thresholds < 1e-9 * lam
+    unpenalised = np.column_stack((np.ones(len(eta)), problem.X[:, flat]))
+    dual = residual - unpenalised @ np.linalg.solve(unpenalised.T @ unpenalised, residual @ unpenalised)
+    gradient = dual @ problem.X / len(eta)
+    scale = 1 / np.max(np.abs(gradient[~flat]) / thresholds[~flat], initial=1)
+    return np.mean((residual - scale * dual) ** 2) / 2 + thresholds[~flat] @ np.abs(w[~flat]) - scale * gradient @ w
+
+
 def gaps(problem, coef, intercepts):
     """Upper bounds on the objectives' excess, from the residuals alone."""
     etas = _predictors(problem, coef, intercepts)
+    if problem.mcp_gamma:
+        points = zip(problem.lambdas, _coefficients(problem, coef), etas, strict=True)
+        return np.array([_convex_step_gap(problem, *point) for point in points]) / _null_objective(problem)
     residuals = [_balanced_residual(problem, eta) for eta in etas]
     products = (np.hstack(residuals).T / len(problem.y)) @ problem.X  # one pass over X for all the lambdas
     gradients = (block.T for block in np.split(products, len(etas)))

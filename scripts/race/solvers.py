@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.problem import VARIANCE_POWERS, Problem
 
 _MOST_RUNS = 15  # as in glmnet.R
-_SAVED_FIELDS = "family", "group_size", "l1_ratio", "grouped", "folds"
+_SAVED_FIELDS = "family", "group_size", "l1_ratio", "grouped", "folds", "mcp_gamma"
 
 
 def _without_intercept(solve, problem, **options):
@@ -49,9 +49,10 @@ def celer(problem, tol):
 
 
 def skglm(problem, tol):
-    from skglm import Lasso
+    from skglm import Lasso, MCPRegression
 
-    coef = Lasso(tol=tol, max_iter=200).path(problem.X, problem.y, problem.lambdas)[1]
+    model = partial(MCPRegression, gamma=problem.mcp_gamma) if problem.mcp_gamma else Lasso
+    coef = model(tol=tol, max_iter=200).path(problem.X, problem.y, problem.lambdas)[1]
     return coef[:-1].T, coef[-1]
 
 

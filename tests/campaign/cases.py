@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 import bgpath as bg
 from bgpath.families import FAMILIES
-from tests.support.catalogue import class_counts, example_penalty, name_of
+from tests.support.catalogue import REWEIGHTED, class_counts, example_penalty, name_of
 from tests.support.custom import custom
 from tests.support.orthonormal import example_group_lasso
 
@@ -78,6 +78,12 @@ def with_later_families(family, seed):
     if family == "gaussian" and chance < 0.4:
         return "multigaussian"
     return GROUPED if family == "multinomial" and chance < 0.5 else family
+
+
+def with_later_penalties(name, seed):
+    """Now and then, a reweighted penalty in place of another."""
+    rng = np.random.default_rng([seed, 16])
+    return pick(rng, *REWEIGHTED) if rng.random() < 0.15 else name
 
 
 def as_argument(family):

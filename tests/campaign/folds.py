@@ -22,6 +22,8 @@ def _is_false(oracle, solution):
     gap = oracle.gap if solution.lam else oracle.unpenalised_gap
     if oracle.null_objective <= 1e-15 or gap(solution) <= 1.001 * solution.gap + ROUNDING:
         return False
+    if oracle.is_concave and oracle.diverges(solution):  # a projection then rests on rounding
+        return False
     # A column at its bound may depend on the others. Rounding then gives its gradient a sign that proves nothing.
     at_bound = oracle.usable & oracle.limits.pinned(solution.coef * oracle.scale)
     if not solution.lam and at_bound.any() and oracle.gap(solution) == np.inf:

@@ -43,7 +43,7 @@ def draw_recipe(seed):
     rng = np.random.default_rng([seed, 1])
     pick = partial(cases.pick, rng)
     family = cases.with_later_families(pick(*cases.FIRST_FAMILIES), seed)
-    penalty = pick("L1", "L1", "L1", "ridge", *sorted(PENALTIES))
+    penalty = cases.with_later_penalties(pick("L1", "L1", "L1", "ridge", *sorted(PENALTIES)), seed)
     values = pick(*VALUES)
     store = pick("C", "F", "float32", "sparse", "unsketched")
     shape = rng.choice(["wide", "tall", "least squares", "very tall"], p=[0.37, 0.35, 0.2, 0.08])

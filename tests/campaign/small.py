@@ -30,6 +30,7 @@ def draw(seed):
     rng = np.random.default_rng(seed)
     pick = partial(cases.pick, rng)
     family, name = pick("gaussian", *cases.FIRST_FAMILIES), pick("L1", "ridge", *sorted(PENALTIES))
+    name = cases.with_later_penalties(name, seed)
     title = cases.with_later_families(family, seed)
     family = cases.as_argument(title)
     has_units = name_of(family) in ("gaussian", "multigaussian", "huber")

@@ -27,6 +27,6 @@ def verdict(case):
     """As for a fit on the rows, or NOT_JUDGED for another family, or a penalty that needs the rows."""
     if name_of(case.options["family"]) not in ("gaussian", "multigaussian"):
         return NOT_JUDGED
-    if getattr(case.penalty, "needs_pilot", False):
+    if case.penalty.needs_pilot:
         return NOT_JUDGED
     return verdicts.verdict(case._replace(X=np.asarray(case.X, float)), _from_sums)

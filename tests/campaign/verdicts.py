@@ -20,10 +20,12 @@ SOUND = (
     "proved without dependent columns",
     "null model",
     "no minimiser",
+    "too few rows for a pilot",
     "dependent columns with bounds",
     "one class, or no events or counts",
 )
 _SMALL = 50_000  # values in an X whose every solution is rechecked
+_FEWEST_FOR_A_PILOT = 10  # rows, of which some may have no weight, or all but one be of one class
 _RECHECKED = 3  # solutions of a larger one
 
 
@@ -43,6 +45,8 @@ def _are_dependent(case, columns):
 
 
 def _judge_refusal(case, error):
+    if "pilot cannot be cross-validated" in str(error) and len(case.X) <= _FEWEST_FOR_A_PILOT:
+        return "too few rows for a pilot"
     if re.search("one class|no events|every count|all zeros", str(error)):
         return "one class, or no events or counts"
     if "no minimiser" in str(error):  # the columns that it names must suffice
@@ -57,12 +61,15 @@ def _judge_refusal(case, error):
 
 
 def _judge_path(case, path):
-    if not path.converged.all():
-        return f"unconverged: {np.sum(~path.converged)} of {len(path)}, gap {path.gap.max():.0e}"
     options, small = case.options, case.X.size <= _SMALL
     if path.family_object.estimated_option:
         options = options | {"family": path.family_object}
     oracle = Oracle(case.X, case.y, case.penalty, **options)
+    is_separated = path.stop_reason == "separation"
+    if is_separated and small and not oracle.diverges(path[-1]):
+        return "false separation"
+    if not path.converged[: len(path) - is_separated].all():
+        return f"unconverged: {np.sum(~path.converged)} of {len(path)}, gap {path.gap.max():.0e}"
     if oracle.null_objective < 1e-15 and not path[-1].coef.any():
         return "null model"
     if "penalty_factor" in options and small and oracle.diverges():
@@ -77,6 +84,10 @@ def _judge_path(case, path):
     for k in range(len(path) - 1, -1, -1 if small else -(1 + len(path) // _RECHECKED)):
         if not (gap := oracle.gap(path[k])) <= 1.001 * path.gap[k] + ROUNDING:
             return f"false certificate: {path.gap[k]:.0e} for {gap:.0e}"
+        if oracle.is_concave and path.lambdas[k]:
+            slack = ROUNDING * np.sqrt(oracle.null_objective) / path.lambdas[k]
+            if not (residual := oracle.stationarity(path[k])) <= path.stationarity[k] + slack:
+                return f"false stationarity: {path.stationarity[k]:.0e} for {residual:.0e}"
     return PROVED
 
 

@@ -7,7 +7,15 @@ import pytest
 import scipy.sparse as sp
 
 import bgpath as bg
-from tests.support.catalogue import MODELS, OPTIONS, PENALTIES, example_options, example_penalty, regression
+from tests.support.catalogue import (
+    ALL_PENALTIES,
+    MODELS,
+    OPTIONS,
+    PENALTIES,
+    example_options,
+    example_penalty,
+    regression,
+)
 from tests.support.formulas import formula
 from tests.support.oracles import Oracle, assert_same_path, certified_path
 
@@ -16,6 +24,11 @@ N, D = 45, 60
 
 @pytest.fixture(params=PENALTIES)
 def penalty(request):
+    return example_penalty(request.param, D)
+
+
+@pytest.fixture(params=ALL_PENALTIES)
+def any_penalty(request):
     return example_penalty(request.param, D)
 
 
@@ -37,14 +50,17 @@ def test_slopes_bracket_every_secant(penalty):
 
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("family", MODELS)
-def test_every_gap_can_be_rechecked(penalty, family, options, store):
-    X, y = regression(N, D, family=family, density=0.4 if store is sp.csc_array else 1)
-    certified_path(store(X), y, penalty, n_lambdas=7, every=3, **example_options(options, N, D, family))
+def test_every_gap_can_be_rechecked(any_penalty, family, options, store):
+    # On few rows, a concave penalty would soon separate the classes.
+    n, grid = (5 * N, {"lambda_min_ratio": 0.3}) if any_penalty.is_concave else (N, {})
+    X, y = regression(n, D, family=family, density=0.4 if store is sp.csc_array else 1)
+    certified_path(store(X), y, any_penalty, n_lambdas=7, every=3, **grid, **example_options(options, n, D, family))
 
 
 @pytest.mark.parametrize("options", ["plain", "no intercept", "everything"])
 @pytest.mark.parametrize("family", MODELS)
-def test_the_first_column_enters_at_lambda_max(penalty, family, options):
+def test_the_first_column_enters_at_lambda_max(any_penalty, family, options):
+    penalty = any_penalty
     (X, y), options = regression(N, D, family=family), example_options(options, N, D, family)
     top = bg.lambda_max(X, y, penalty, **options)
     at, below = bg.fit_path(X, y, penalty, lambdas=[top, top * (1 - 1e-4)], tol=1e-11, **options)
@@ -64,7 +80,8 @@ def test_a_loose_gap_still_bounds_the_excess(penalty, family):
         assert oracle.objective(rough) - oracle.objective(best) <= rough.gap + 1e-13
 
 
-def test_a_copy_gives_the_same_path(penalty):
+def test_a_copy_gives_the_same_path(any_penalty):
+    penalty = any_penalty
     X, y = regression(N, D)
     twin = copy.deepcopy(penalty)
     assert repr(twin) == repr(penalty)
@@ -80,7 +97,8 @@ def test_an_unreachable_tolerance_returns_the_gap_reached(penalty, family):
     Oracle(X, y, penalty, family=family).check(last)
 
 
-def test_constant_and_repeated_columns(penalty, store):
+def test_constant_and_repeated_columns(any_penalty, store):
+    penalty = any_penalty
     X, y = regression(N, D)
     X[:, 20:40], X[:, 40:] = X[:, :20], -3 * X[:, :20]
     X[:, :2] = [0, 0.1]
@@ -92,13 +110,13 @@ def test_constant_and_repeated_columns(penalty, store):
 
 
 @pytest.mark.parametrize("shape", [(20, 1), (2, 9), (16, 16)], ids=str)
-@pytest.mark.parametrize("name", PENALTIES)
+@pytest.mark.parametrize("name", ALL_PENALTIES)
 def test_small_and_square_shapes(name, shape):
     path = certified_path(*regression(*shape), example_penalty(name, shape[1]), n_lambdas=6, every=3)
     assert path.coef.shape == (len(path), shape[1])
 
 
-@pytest.mark.parametrize("name", PENALTIES)
+@pytest.mark.parametrize("name", ALL_PENALTIES)
 def test_a_penalty_and_its_copies_cannot_be_changed(name):
     made = example_penalty(name, 12)
     for penalty in (made, copy.deepcopy(made)):

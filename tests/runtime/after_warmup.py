@@ -17,7 +17,7 @@ from bgpath import theory
 from bgpath.cli.main import main
 from bgpath.families import FAMILIES
 from bgpath.runtime.cache import KernelCache
-from tests.support.catalogue import PENALTIES, example_options, example_penalty, regression
+from tests.support.catalogue import ALL_PENALTIES, example_options, example_penalty, regression
 from tests.support.genotypes import write_plink
 
 SHORT = {"n_lambdas": 8, "lambda_min_ratio": 0.1}
@@ -54,7 +54,7 @@ def everyday_work(folder):
     for stored in stored_forms:
         bg.cross_validate(stored, y, folds=3, relax=True, **SHORT).predict(stored)
     X = X[:, :90].copy()
-    for name in PENALTIES.keys() - {"Separable"}:
+    for name in ALL_PENALTIES.keys() - {"Separable"}:
         bg.fit_path(X, y, example_penalty(name, 90), **SHORT, **example_options("everything", 60, 90))
     bg.stability_selection(X, y, n_subsamples=4)
     theory.phi_max(X)

@@ -8,6 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from bgpath._selection.comparison import Comparison
+from bgpath._selection.pilot import PilotGrid
 
 
 class FittedFold(NamedTuple):
@@ -18,14 +19,14 @@ class FittedFold(NamedTuple):
     refits: list
 
 
-def _solutions(path, lambdas, d):
+def _solutions(path, lambdas, d, **common):
     if not path.count:
         return []
     models = path.models(len(lambdas))
     coef = np.zeros((len(models.gap), models.intercept.shape[1] * d))
     coef[:, models.variables] = models.coef
     rows = zip(lambdas, coef, models.intercept, models.gap, strict=False)
-    return [SimpleNamespace(lam=lam, coef=w.reshape(-1, d), intercept=b, gap=gap) for lam, w, b, gap in rows]
+    return [SimpleNamespace(lam=lam, coef=w.reshape(-1, d), intercept=b, gap=gap, **common) for lam, w, b, gap in rows]
 
 
 @contextmanager
@@ -37,8 +38,10 @@ def fitted_folds():
     def noted(comparison, block, number, fold, fit, traced, on_gram):
         lambdas = block.paths[0].lambdas
         d = fold.problem.design.shape[1]
-        solutions, refits = _solutions(traced.penalised, lambdas, d), _solutions(traced.refits, 0 * lambdas, d)
-        found.append(FittedFold(number, comparison._training_weights(number), on_gram, solutions, refits))
+        solutions = _solutions(traced.penalised, lambdas, d, adaptive_weights=fold.problem.penalty.adaptive_weights)
+        refits = _solutions(traced.refits, 0 * lambdas, d)
+        if not isinstance(comparison._grid, PilotGrid):
+            found.append(FittedFold(number, comparison._training_weights(number), on_gram, solutions, refits))
         test(comparison, block, number, fold, fit, traced, on_gram)
 
     with patch.object(Comparison, "_test", noted):

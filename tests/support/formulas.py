@@ -126,6 +126,42 @@ class Norm:
         return max(found - 1e-6 * (unit + abs(found)), gradient * (limits.factor > 0) @ w - unit)
 
 
+@dataclass
+class Concave:
+    """A penalty p(t, lam) as its paper writes it, and its slope. A column's own lam is lambda times its factor."""
+
+    p: Callable
+    slope: Callable
+
+    def value(self, w, factor, lam=1.0):
+        """Over lambda."""
+        penalised = factor > 0
+        return self.p(np.abs(w[penalised]), lam * factor[penalised]).sum() / lam if lam else 0.0
+
+    def weights(self, w, factor, lam):
+        """Those of the convex step at w."""
+        slope = self.slope(np.abs(w), lam * factor)
+        return np.where(slope >= 1e-9 * lam * factor, slope / lam, 0.0)
+
+    def lambda_max(self, gradient, limits):
+        return _l1().lambda_max(gradient, limits)
+
+
+def _mcp(gamma):
+    return Concave(
+        lambda t, lam: np.where(t <= gamma * lam, lam * t - t**2 / (2 * gamma), gamma * lam**2 / 2),
+        lambda t, lam: np.maximum(lam - t / gamma, 0),
+    )
+
+
+def _scad(gamma):
+    def p(t, lam):
+        between = (2 * gamma * lam * t - t**2 - lam**2) / (2 * (gamma - 1))
+        return np.select([t <= lam, t <= gamma * lam], [lam * t, between], (gamma + 1) * lam**2 / 2)
+
+    return Concave(p, lambda t, lam: np.where(t <= lam, lam, np.maximum(gamma * lam - t, 0) / (gamma - 1)))
+
+
 def _threshold(sizes, l1, other, power):
     """The least lambda at which the `power` norm of (sizes - lambda * l1)+ is at most lambda * other."""
     if not (sizes.any() and l1 and other):
@@ -277,13 +313,16 @@ PENALTIES = {
     "GroupLasso": lambda groups, weights, orthonormalize: (
         _l1() if groups is None else _sparse_group(groups, 0, weights)
     ),
+    "MCP": _mcp,
+    "SCAD": _scad,
+    "Adaptive": lambda power, pilot: _l1(),  # its weights come with each solution
 }
 
 
 class Formula(NamedTuple):
     """h(f), where f is summed over classes. Only `Composed` has an h, and here its f must be 0 at zero."""
 
-    f: Phi | Norm
+    f: Phi | Norm | Concave
     h: Callable = lambda total: total
     h_prime: Callable = lambda total: 1.0
 

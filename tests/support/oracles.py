@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.optimize import linprog, minimize_scalar
 
 import bgpath as bg
-from tests.support.formulas import Limits, formula
+from tests.support.formulas import Concave, Limits, formula
 from tests.support.losses import Cox, is_grouped, loss_on_rows, row_totals
 from tests.support.orthonormal import OnBases, is_orthonormal
 
@@ -17,7 +17,8 @@ ROUNDING = 1e-11  # what the oracle's own arithmetic may add to a gap
 class Oracle:
     """The problem that `fit_path` is asked to solve, rebuilt from the same arguments.
 
-    Its methods take a `Solution`. Objectives and gaps are shares of the null objective.
+    Its methods take a `Solution`. Objectives and gaps are shares of the null objective. For a concave penalty, a
+    gap is that of the solution's convex step. The adaptive lasso is judged with the weights of the latest solution.
     """
 
     def __init__(
@@ -58,6 +59,14 @@ class Oracle:
         self.grouped = is_grouped(family) and self.loss.classes > 1
         if self.grouped:  # the penalty sees only norms, which have no bounds
             self.bounded = Limits(self.limits.factor, np.full(d, -np.inf), np.full(d, np.inf))
+        self.is_concave = isinstance(self.penalty, Concave)
+        self._unweighted = self.usable, self.limits.factor
+
+    def _take_weights(self, adaptive_weights):
+        usable, factor = self._unweighted
+        self.usable = usable & (adaptive_weights < np.inf)
+        factor = factor * np.where(self.usable, adaptive_weights, 0.0)
+        self.limits, self.bounded = self.limits._replace(factor=factor), self.bounded._replace(factor=factor)
 
     def _terms(self, w):
         """The rows that the penalty is summed over: each output's, or one of each feature's norm."""
@@ -101,6 +110,9 @@ class Oracle:
         """The standardised coefficients, a row for each class, and the linear predictor."""
         solution = self._on_bases(solution)
         coef = np.atleast_2d(solution.coef)
+        if getattr(solution, "adaptive_weights", None) is not None:
+            self._take_weights(solution.adaptive_weights)
+            assert not coef[:, ~self.usable].any()
         w = coef * self.scale
         return w, self.offset + (solution.intercept + coef @ self.centre) + self.Z @ w.T
 
@@ -109,6 +121,9 @@ class Oracle:
 
     def tau(self, solution):
         """The penalty's value, less its value at zero."""
+        if self.is_concave:
+            rows = self._terms(self._point(solution)[0])
+            return sum(self.penalty.value(row, self.limits.factor, solution.lam) for row in rows)
         return self.unit * (self.h(self._f(self._point(solution)[0])) - self.h(0.0))
 
     def conic_tau(self, cp, w):
@@ -122,9 +137,13 @@ class Oracle:
         rows = self._dual_terms((self.Z.T @ residual).T)
         return max(self.penalty.lambda_max(row, self.bounded) for row in rows) / self.h_prime(0.0)
 
-    def diverges(self):
-        """Whether the loss falls for ever in some direction of the unpenalised columns, by a linear programme."""
-        free, m = self.usable & (self.limits.factor == 0), self.loss.classes
+    def diverges(self, solution=None):
+        """Whether the loss falls for ever in some direction of the unpenalised columns, by a linear programme.
+
+        With a `solution` of a concave penalty, those of its convex step count too.
+        """
+        factor = self.limits.factor if solution is None else self.step_weights(solution).min(axis=0)
+        free, m = self.usable & (factor == 0), self.loss.classes
         gains = self.loss.gains(self._unpenalised(free)).T
         gains = gains / np.maximum(np.abs(gains).max(axis=0, initial=0), 1e-300)
         lower, upper = (np.tile(np.where(np.isinf(edge), edge, 0)[free], m) for edge in self.limits[1:])
@@ -138,18 +157,61 @@ class Oracle:
     def objective(self, solution):
         return (self.loss.value(self._point(solution)[1]) + solution.lam * self.tau(solution)) / self.null_objective
 
-    def gap(self, solution):
-        """An upper bound on the objective's excess, from the solution's own residual."""
-        (w, eta), limits = self._point(solution), self.limits
-        lam = solution.lam * self.h_prime(self._f(w))
-        free = self.usable & (lam * limits.factor == 0)
+    def step_weights(self, solution):
+        """A concave penalty's slopes over lambda, with a row for each term. They are its convex step's factors."""
+        return self.penalty.weights(self._terms(self._point(solution)[0]), self.limits.factor, solution.lam)
+
+    def _dual_point(self, w, eta, free, noise=0.0):
+        """The projection's change in eta, the gradient after it, and what `free` coefficients at a bound could gain."""
+        limits = self.limits
         pinned = free & limits.pinned(w)
         move = self._newton(eta, self._unpenalised(free & ~pinned))
         dual = self.loss.residual(eta) - self.loss.hessian_times(eta, move)
         gradient = np.where(self.usable & (pinned | ~free), (self.Z.T @ dual).T, 0.0)
-        pushed = pinned & (np.abs(gradient) > 1e-12 * (abs(self.Z).T @ np.abs(dual)).T) if pinned.any() else pinned
+        pushed = (
+            pinned & (np.abs(gradient) > 1e-12 * (abs(self.Z).T @ np.abs(dual)).T + noise) if pinned.any() else pinned
+        )
         walls = np.abs(gradient[pushed]) @ limits.room(gradient)[pushed]
+        return move, gradient, walls
 
+    def _convex_step_gap(self, solution):
+        """The weighted lasso's gap. Its weights differ between outputs, so all its terms are laid in one row."""
+        (w, eta), weights, lam = self._point(solution), self.step_weights(solution), solution.lam
+        # Flat columns may fit all of another's rows, which leaves only rounding there.
+        noise = 1e-14 * abs(self.Z).sum(axis=0) * np.abs(self.loss.residual(eta)).max()
+        move, gradient, walls = self._dual_point(w, eta, self.usable & (weights == 0), noise)
+        lasso = formula(bg.L1()).f
+        limits = Limits(weights.ravel(), *(np.tile(edge * self.unit, len(weights)) for edge in self.bounded[1:]))
+        terms, dual_terms = self._terms(w).ravel(), self._dual_terms(gradient).ravel() / lam
+        value = lasso.value(terms, limits.factor)
+        gaps = [self.loss.value(eta) + lam * value]  # at the dual point 0
+        for scale in lasso.scales(terms, dual_terms, limits):
+            share = lam * (value + lasso.conjugate(terms, scale * dual_terms, limits))
+            gaps.append(self.loss.gap(eta, move, scale) + scale * (walls - np.sum(gradient * w)) + share)
+        return np.nanmin(gaps) / self.null_objective
+
+    def stationarity(self, solution):
+        """The furthest that any gradient is from the slopes that a concave penalty allows it, over lambda."""
+        (w, eta), weights = self._point(solution), self.step_weights(solution)
+        residual = self.loss.residual(eta) / solution.lam
+        gradient = (self.Z.T @ residual).T
+        if sp.issparse(self.Z) and (self.intercept or isinstance(self.loss, Cox)):  # its columns are not centred
+            gradient = gradient - np.outer(residual.sum(axis=0), self.weights @ self.Z)
+        sizes = np.abs(self._terms(w))
+        error = gradient - weights * w / np.where(sizes > 0, sizes, 1)
+        is_held = self.limits.room(error) * (1 - 1e-12) <= np.maximum(w * np.sign(error), 0)
+        error = np.where(is_held, 0, error)
+        penalised = np.abs(self._terms(error)) - weights * (sizes == 0)
+        breach = np.where(self.limits.factor > 0, penalised, np.abs(error)).max()
+        return max(breach, np.abs(residual.sum(axis=0)).max() * self.intercept)
+
+    def gap(self, solution):
+        """An upper bound on the objective's excess, from the solution's own residual."""
+        if self.is_concave and solution.lam:
+            return self._convex_step_gap(solution)
+        (w, eta), limits = self._point(solution), self.limits
+        lam = solution.lam * self.h_prime(self._f(w))
+        move, gradient, walls = self._dual_point(w, eta, self.usable & (lam * limits.factor == 0))
         terms = self._terms(w) / self.unit
         dual_terms = self._dual_terms(gradient)
 
@@ -214,6 +276,8 @@ class Oracle:
         assert np.all((self.limits.lower <= w) & (w <= self.limits.upper))
         assert self.intercept or not np.any(solution.intercept)
         assert -rounding <= self.gap(solution) <= solution.gap * (1 + 1e-3) + rounding, f"lambda {solution.lam}"
+        if self.is_concave and solution.lam and not solution.relax:
+            assert self.stationarity(solution) <= solution.stationarity + rounding * self.unit / solution.lam
         assert abs(self.deviance_ratio(solution) - solution.deviance_ratio) <= 100 * rounding
 
 

@@ -167,7 +167,7 @@ def _posed(
 def check_sums_suffice(penalty: Penalty) -> None:
     """A root's rows are no sample, so nothing can be cross-validated on them."""
     check_penalty(penalty)
-    if getattr(penalty, "needs_pilot", False) and not isinstance(penalty.parameters().get("pilot"), np.ndarray):
+    if penalty.needs_pilot and not isinstance(penalty.parameters().get("pilot"), np.ndarray):
         raise InputError(
             f"{type(penalty).__name__} cross-validates its pilot, which needs the rows and not only their sums; "
             "give it a model or its coefficients as the pilot, such as fit_path_gram(...).best('bic')"

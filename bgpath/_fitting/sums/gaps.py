@@ -75,7 +75,7 @@ class Allowance:
         self._is_free[problem.free] = True
         self._is_definite = root.least_eigenvalue >= AMPLE_EIGENVALUE
         # An orthonormal basis of a group is a sum of its columns, and has the errors of them all.
-        recoding = getattr(problem, "recoding", None)
+        recoding = problem.recoding
         self._by_basis = 1.0 if recoding is None else float(recoding.term_norms.max(initial=1.0))
 
     def _sizes(self, by_output: Sequence[sp.csr_array]) -> _Sizes:
@@ -135,7 +135,7 @@ class Allowance:
         while isinstance(penalty, Composed):
             penalty = penalty.penalty
 
-        if getattr(penalty, "is_concave", False):  # a convex step may leave any column in use unpenalised
+        if penalty.is_concave:  # a convex step may leave any column in use unpenalised
             move = spill = self._magnification(path.used.toarray() | self._is_free)
         else:
             move, spill = self._of_free
@@ -186,7 +186,7 @@ class Allowance:
         widened = widened / self._objective + 2 * (self._root.error + self._root.y_error)
         # Where the sums prove nothing, it is still true that no objective is below 0, or above the null model's.
         changes: dict[str, Any] = {"gap": np.fmin(widened, 1 + path.gap)}
-        if (stationarity := getattr(path, "stationarity", None)) is not None:
+        if (stationarity := path.stationarity) is not None:
             problem = self._problem
             errors = (
                 sizes.error * (problem.spread * np.maximum(problem.screening_scale, problem.scaling.inv_scale)).max()

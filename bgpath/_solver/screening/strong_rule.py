@@ -57,6 +57,12 @@ _SAFETY_IF_SCANS_READ_X = 1.15  # there a wider margin shortens the batches, and
 _LEAST_SPAN = 0.01
 _SHORTENING = 0.35  # the number of candidates grows about as the batch's length to the power 1 / this
 
+# Under a concave penalty. They come from timing trials.
+_CONCAVE_CUTOFF = 0.6  # the least KKT ratio to keep, if the residual were not to change before the batch's end
+_CONCAVE_GROWTH = 0.25
+_CONCAVE_SHRINKAGE = 0.5
+_SHORTEST_CONCAVE_BATCH = 4
+
 
 def longest_batch(working: WorkingSet) -> int:
     """The most lambdas to solve in one call."""
@@ -126,10 +132,8 @@ class BatchPlanner:
             (1 + steps) * last / lam, -steps * previous / lam, self._cutoff, self._penalty_state
         )
 
-    def plan(self, lambdas: Vector) -> int:
-        """Fill the working set for the next batch, and return how many of `lambdas` the batch should take."""
-        working = self._working
-        n_active = int(np.count_nonzero(working.coef)) // self._problem.outputs_per_term
+    def _choose(self, lambdas: Vector, n_active: int) -> tuple[int, Indices]:
+        """The next batch's length, and the variables that it is likely to need."""
         length = self._length
         if len(lambdas) <= max(length, min(length + 1 + _TAIL * length, self._longest)):
             length = len(lambdas)
@@ -143,8 +147,13 @@ class BatchPlanner:
             self._forecast(lambdas[length - 1])
         well_within_budget = 3 * len(self._candidates) < 2 * budget
         self._length = min(2 * length if well_within_budget else length + 1, self._longest)
+        return length, strongest(self._candidates, self._kkt_ratio, budget + budget // 4)
 
-        candidates = strongest(self._candidates, self._kkt_ratio, budget + budget // 4)
+    def plan(self, lambdas: Vector) -> int:
+        """Fill the working set for the next batch, and return how many of `lambdas` the batch should take."""
+        working = self._working
+        n_active = int(np.count_nonzero(working.coef)) // self._problem.outputs_per_term
+        length, candidates = self._choose(lambdas, n_active)
         wanted = np.zeros(len(working.holds), bool)
         wanted[candidates] = True
         wanted[self._violators] = True
@@ -184,6 +193,31 @@ class BatchPlanner:
         if len(self._candidates) and all_true(self._candidates.take(places, mode="clip") == needed):
             return max(1 - least(self._kkt_ratio[places]), 0.0) if len(needed) else 0.0
         return self._safety * (1 - self._cutoff)  # all that is known is that some ratio was below the cutoff
+
+
+class ConcaveBatchPlanner(BatchPlanner):
+    """For a concave penalty, whose path has jumps, so that a line through two solutions says nothing of the next.
+
+    It keeps the columns whose gradients are largest now. Batches grow until one fails its check.
+    """
+
+    def _choose(self, lambdas: Vector, n_active: int) -> tuple[int, Indices]:
+        length = min(self._length, len(lambdas))
+        weight = self._last_checked / lambdas[length - 1]
+        variables, kkt_ratio = self._screen.forecast(weight, 0.0, _CONCAVE_CUTOFF, self._penalty_state)
+        return length, strongest(variables, kkt_ratio, self._budget(n_active, length))
+
+    def update(self, batch: SolutionBatch, n_verified: int, violators: Indices) -> None:
+        earlier = self._violators
+        super().update(batch, n_verified, violators)
+        if not n_verified:  # the path is in a jump
+            self._violators = np.concatenate((earlier, violators))
+            self._length = 1
+        elif len(violators):
+            self._length = max(int(_CONCAVE_SHRINKAGE * self._length), n_verified, _SHORTEST_CONCAVE_BATCH)
+        else:
+            self._length += 1 + int(_CONCAVE_GROWTH * self._length)
+        self._length = min(self._length, self._longest)
 
 
 def strongest(variables: Indices, kkt_ratio: Vector, count: int) -> Indices:

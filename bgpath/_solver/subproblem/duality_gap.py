@@ -98,7 +98,7 @@ def skip_projection(sub: Subproblem, point: Point, step: Step) -> None:
 
 
 @reduction
-def _has_long_changes(change: Vector, weights: Vector) -> bool:
+def has_long_changes(change: Vector, weights: Vector) -> bool:
     count = 0
     for i in range(len(change)):
         count += (abs(change[i]) > LONGEST_CHANGE) & (weights[i] > 0)
@@ -106,7 +106,7 @@ def _has_long_changes(change: Vector, weights: Vector) -> bool:
 
 
 @routine
-def _long_changes_matter(sub: Subproblem, point: Point, step: Step, free: Indices) -> bool:
+def long_changes_matter(sub: Subproblem, point: Point, step: Step, free: Indices) -> bool:
     """Whether undoing the long changes in `step.rows` would move any of these gradients by more than its rounding.
 
     If not, they are in rows that are fitted perfectly but for rounding, and the dual point is feasible without them.
@@ -150,8 +150,8 @@ def _project_off(
         fill(step.rows, 0.0)
         combine(sub.team, sub.columns, free, change, step.rows)  # v
         must_be_short = not sub.loss.quadratic and not point.control.trust_projection
-        if must_be_short and is_short and _has_long_changes(step.rows, point.curvature[0]):
-            is_short = not _long_changes_matter(sub, point, step, free)
+        if must_be_short and is_short and has_long_changes(step.rows, point.curvature[0]):
+            is_short = not long_changes_matter(sub, point, step, free)
         apply_hessian(sub.loss.hessian, sub.loss, point.curvature, step.rows)  # Hv
         for i in range(len(step.rows)):
             point.dual[i] -= step.rows[i]

@@ -131,6 +131,10 @@ def list_clear_violators(
     If only differences between outputs matter, a feature's gradients sum to zero. So the last of its outputs is often
     at its threshold exactly, but for all the others' errors, and would make the Hessian singular by entering.
     """
+    if sub.penalty.hooks.solve_one:  # under a concave penalty, the margins would decide which stationary point is found
+        for place, j in enumerate(candidates):
+            step.listed[place] = j
+        return len(candidates)
     n_active = find_manifold(sub, manifold, point.coef, candidates, False)[0]
     squares = 0.0
     for j in each(manifold.active[:n_active]):

@@ -42,7 +42,7 @@ from bgpath._solver.subproblem.newton import newton_target
 from bgpath._solver.subproblem.objective import evaluate_exactly, evaluate_penalty
 from bgpath._solver.subproblem.proximal_gradient import MOST_DESCENTS, descend, keep_leading, learn_from_gap
 from bgpath._solver.subproblem.rounding import Measured, gap_with_allowance
-from bgpath._solver.subproblem.state import NewtonSystem, Point, SolutionBatch, Step, Subproblem
+from bgpath._solver.subproblem.state import Control, NewtonSystem, Point, SolutionBatch, Step, Subproblem
 from bgpath._solver.subproblem.sweep import sweep
 from bgpath._solver.subproblem.warm_start import warm_start
 from bgpath.interfaces.penalty_kernels import ActiveManifold
@@ -265,6 +265,13 @@ def take_rounds(
 
 
 @inlined
+def must_return(control: Control) -> bool:
+    """Whether the rounds have ended early, for Python's sake."""
+    needs_python = control.wanted_capacity > 0 or control.found_small_pivot or control.wants_deflation
+    return needs_python or control.n_rounds > control.round_limit or control.interrupted
+
+
+@inlined
 def _count_nonzero(values: Vector) -> int:
     count = 0
     for j in range(len(values)):
@@ -320,8 +327,7 @@ def solve_batch(
             batch.lambdas[k],
             batch.tolerances[k],
         )
-        needs_python = control.wanted_capacity > 0 or control.found_small_pivot or control.wants_deflation
-        if needs_python or control.n_rounds > control.round_limit or control.interrupted:
+        if must_return(control):
             return k
         _record(sub, point, batch, k)
         if batch.loss[k] < loss_target or _count_nonzero(point.coef[sub.n_free :]) > control.max_support:

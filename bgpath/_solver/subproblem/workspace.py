@@ -162,7 +162,7 @@ def build_workspace(
             own = lasting.quantized_store.columns_of(columns, features, outputs, 1, n_free, problem.threads)
         proximal = proximal_space(columns, own)
     kernels = SolverKernels(
-        take_rounds=address(solve_one, take_rounds),
+        take_rounds=penalty.hooks.solve_one or address(solve_one, take_rounds),
         add_allowance=address(gap_with_allowance, add_allowance),
         conjugate_gradients=0 if factor_suffices else address(iterate_to_target, solve_for_target),
         rotated_entries=address(rotated_entries, entries_by_products) if is_grouped else 0,

@@ -25,6 +25,7 @@ _PENALTIES = (
     "log-cosh:alpha=1,beta=1",
     "l1-plus-lp:alpha=1",
     "slope",
+    "mcp",
     "l1:power=2",
 )
 _DENSE_DTYPES = "float64", "float32", "int64", "int8", "uint8"  # bool is read as uint8

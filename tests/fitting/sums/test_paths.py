@@ -41,7 +41,7 @@ def assert_same_results(path, expected, accuracy=1e-6):
 def test_every_penalty(name, shape):
     X, y = regression(*SHAPES[shape])
     penalty = example_penalty(name, X.shape[1])
-    needs_rows = getattr(penalty, "needs_pilot", False)
+    needs_rows = penalty.needs_pilot
     with pytest.raises(bg.InputError, match=f"{name} .* needs the rows") if needs_rows else nullcontext():
         path, expected = both(X, y, penalty, tol=1e-9, lambda_min_ratio=0.02)
         certify(path, X, y, penalty, every=4)

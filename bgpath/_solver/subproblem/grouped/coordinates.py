@@ -39,6 +39,10 @@ from bgpath.interfaces.penalty_kernels import ActiveManifold, penalty_manifold
 from bgpath.runtime.jit import inlined, kernel, routine, unsigned, virtual
 from bgpath.runtime.simd import copy, fill
 
+# As a fraction of the loss's. Where a concave penalty is flat, adding one number to a feature in every class changes
+# nothing, and rounding would drive Newton's step far that way.
+LEAST_TANGENTIAL_CURVATURE = 1e-8
+
 
 @inlined
 def _n_nonzero(sub: Subproblem) -> int:
@@ -112,6 +116,7 @@ def _add_tangential(sub: Subproblem, step: Step, manifold: ActiveManifold, first
     """List a feature's tangential coordinates after `n_active` others, and return the new number."""
     reals = sub.grouped.reals
     pivot = sub.grouped.lists[PIVOT, first]
+    least_curvature = LEAST_TANGENTIAL_CURVATURE * reals[LOSS_CURVATURE, first]
     for variable in range(first, first + sub.n_outputs):
         is_held = step.swept[variable] == 0 and (reals[LOWER, variable] == 0 or reals[UPPER, variable] == 0)
         if variable == pivot or is_held:
@@ -119,7 +124,7 @@ def _add_tangential(sub: Subproblem, step: Step, manifold: ActiveManifold, first
         j = pivot if variable == first else variable  # `_to_coordinates` has swapped these two places
         manifold.active[n_active] = j
         manifold.slope[j] = 0.0
-        manifold.curvature[j] = reals[MULTIPLIER, first] / step.origin[first]
+        manifold.curvature[j] = max(reals[MULTIPLIER, first] / step.origin[first], least_curvature)
         manifold.lower[j] = -math.inf
         manifold.upper[j] = math.inf
         n_active += 1
@@ -178,9 +183,9 @@ def enter(
     n_active, n_tied, _ = penalty_manifold(sub.penalty.manifold, sub.penalty, step.origin, features, True, manifold)
     _set_multipliers(sub, point.gradient, manifold, n_active, n_tied, lam)
     for first in sub.grouped.lists[NONZERO, : _n_nonzero(sub)]:
-        n_active = _add_tangential(sub, step, manifold, first, n_active)
         sub.grouped.reals[OLD_NORM, first] = step.origin[first]
         sub.grouped.reals[LOSS_CURVATURE, first] = point.diagonal[first] / lam
+        n_active = _add_tangential(sub, step, manifold, first, n_active)
     return n_active, n_tied
 
 
