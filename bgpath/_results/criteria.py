@@ -48,9 +48,23 @@ def scores(path: Path, name: str, gamma: float, sigma: float | None) -> Reals:
     return values
 
 
+def _without_separated_model(path: Path, name: str, values: Reals) -> Reals:
+    """The path's last model has no finite coefficients, and its deviance says only how far the solver went."""
+    if values[-1] < values[:-1].min():
+        warn(
+            SelectionWarning(
+                f"the {name.upper()} is least for the path's last model, whose coefficients separation has made "
+                "meaningless, so the best of the others was chosen; raise the penalty's gamma, or use cross_validate"
+            )
+        )
+    return np.append(values[:-1], np.inf)
+
+
 def choose(path: Path, name: str, gamma: float, sigma: float | None) -> int:
     """Near saturation the deviance vanishes and every criterion favours noise, so those models are left out."""
     values = scores(path, name, gamma, sigma)
+    if path.stop_reason == "separation" and len(path) > 1:
+        values = _without_separated_model(path, name, values)
     sizes = np.fmin(path.degrees_of_freedom, path.n_nonzero)  # a feature counts once, however many outputs use it
     allowed = np.flatnonzero(sizes <= path.n_rows / 2)
     if not len(allowed):

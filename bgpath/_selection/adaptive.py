@@ -9,6 +9,7 @@ import numpy as np
 from bgpath import checks
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._fitting.spec import FitSpec
+from bgpath._results.path import Path
 from bgpath._results.solution import Solution
 from bgpath._selection.pilot import fit_pilot
 from bgpath._solver.problem import Problem
@@ -35,6 +36,8 @@ def _given_coefficients(pilot: Any) -> tuple[by_name.Keys, Matrix]:
     """Their names, and a row for each output."""
     if isinstance(pilot, Solution):
         return by_name.Keys(pilot.feature_names), np.atleast_2d(pilot.coef)
+    if isinstance(pilot, Path):
+        raise InputError("Adaptive's pilot is one model, not a path; choose one, as with path.best()")
     keys, values = by_name.split_keys("pilot", pilot)
     if np.ndim(values) not in (1, 2) or not np.size(values):
         raise InputError(

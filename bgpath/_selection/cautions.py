@@ -122,7 +122,7 @@ def warn_if_grid_ended_early(result: CrossValidation, grid: Grid) -> None:
     if reason == "max_features":
         obstacle = "max_features ends the path there; raise it"
     elif reason == "separation":
-        obstacle = "separation ends the path there; raise gamma, or give bounds"
+        obstacle = "separation ends the path there, and that model's coefficients mean nothing; raise gamma"
     elif grid.open_ended:
         obstacle = "an automatic grid goes no further; give lambdas of your own"
     else:

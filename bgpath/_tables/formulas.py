@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import scipy.sparse as sp
 
 from bgpath._common.frames import is_from
 from bgpath.errors import InputError
+
+_LEVEL = re.compile(r"\[[^\]]*\](?=:|$)")  # as in site[T.b]:poly(age, 3)[2]
 
 
 class ModelMatrix(NamedTuple):
@@ -34,6 +37,11 @@ def unwrapped(X: Any) -> ModelMatrix:
         for j in columns
     }
     return ModelMatrix(X.__wrapped__, names, terms)
+
+
+def terms_in_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Each column's term, for some rows of a model matrix: slicing one keeps only the columns' names."""
+    return tuple(_LEVEL.sub("", name) for name in names)
 
 
 def plain_response(y: Any) -> Any:

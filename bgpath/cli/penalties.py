@@ -19,9 +19,12 @@ if TYPE_CHECKING:
 
 def _group_lasso(d: int, groups: Any = None, group_weights: Any = None, orthonormalize: float | None = None) -> Penalty:
     """Groups from a file are orthonormalised only on request, so that existing commands keep their models."""
+    from bgpath._tables.table import note
+
     if orthonormalize not in (None, 0, 1):
         raise InputError(f"orthonormalize must be 1 or 0, not {orthonormalize:g}")
     if groups is not None and orthonormalize is None:
+        note("these groups are not orthonormalised, so their coding matters; choose with orthonormalize=1 or 0")
         return bgpath.SparseGroup(groups, 0, group_weights)
     return bgpath.GroupLasso(groups, group_weights, orthonormalize != 0)
 

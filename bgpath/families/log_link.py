@@ -52,7 +52,7 @@ class LogLinkFamily(Family):
         """For a y that has been checked, and is 0 in the rows of no weight."""
 
     def check_range(self, y: Vector, counted: NDArray[np.bool_]) -> None:
-        checks.require("y", y, (y >= 0) | ~counted, f"non-negative for the {type(self).__name__} family")
+        checks.require("y", y, (y >= 0) | ~counted, f"non-negative for the {self.name} family")
 
     def bind(self, y: Any, weights: Vector, offset: Any, intercept: bool) -> Response:
         y = checks.vector("y", y, len(weights))

@@ -152,7 +152,7 @@ def test_an_unconverged_path_is_saved_and_flagged(bgpath, study):
         ("data.csv --penalty logistic", "needs alpha"),
         ("data.csv --penalty logistic:alpha=0,5", "must be a number"),
         ("data.csv --penalty logistic:alpha=-1", "alpha must be above 0"),
-        ("data.csv --penalty scad", "no penalty 'scad'"),
+        ("data.csv --penalty bridge", "no penalty 'bridge'"),
         ("data.csv --lambda 1 --n-lambdas 3", "cannot be combined"),
         ("data.csv --penalty-factor 0 --max-features 1", "the path is empty"),
         ("data.csv --event a", "for --family cox"),

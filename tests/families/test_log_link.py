@@ -111,8 +111,8 @@ def test_the_criteria_estimate_the_dispersion(family):
     [
         ("gamma", 0, "positive for the Gamma family.* 0.0 at row 2"),
         (bg.Tweedie(2), -1, "positive for the Gamma family, or a Tweedie power of 2.* at row 2"),
-        ("tweedie", -1, "non-negative for the Tweedie family.* -1.0 at row 2"),
-        ("negative_binomial", -1, "non-negative for the NegativeBinomial family.* at row 2"),
+        ("tweedie", -1, "non-negative for the tweedie family.* -1.0 at row 2"),
+        ("negative_binomial", -1, "non-negative for the negative_binomial family.* at row 2"),
         ("tweedie", 1e200, "at most 1e100.* at row 2"),
         ("huber", np.inf, "finite.* at row 2"),
     ],

@@ -138,6 +138,15 @@ def test_dependent_columns_of_tall_data_are_left_to_x():
     certified_path(X, y, bg.MCP(), every=4)
 
 
+def test_a_criterion_never_chooses_the_separated_model():
+    X, y, _ = bg.simulate(80, 300, support=3, snr=10, family="binomial", seed=2)
+    path = bg.fit_path(X, y, bg.MCP(), family="binomial")
+    assert path.stop_reason == "separation"
+    with pytest.warns(bg.SelectionWarning, match="separation"):
+        model = path.best("aic")
+    assert model.lam == path.lambdas[path.criterion("aic")[:-1].argmin()]
+
+
 def test_complete_separation_ends_a_default_grid_and_is_warned_of_on_any_other():
     X, y = regression(40, 100, family="binomial")
     path = certified_path(X, y, bg.MCP(), family="binomial")

@@ -185,7 +185,7 @@ class Oracle:
         terms, dual_terms = self._terms(w).ravel(), self._dual_terms(gradient).ravel() / lam
         value = lasso.value(terms, limits.factor)
         gaps = [self.loss.value(eta) + lam * value]  # at the dual point 0
-        for scale in lasso.scales(terms, dual_terms, limits):
+        for scale in np.minimum(list(lasso.scales(terms, dual_terms, limits)), self.loss.largest_scale(eta, move)):
             share = lam * (value + lasso.conjugate(terms, scale * dual_terms, limits))
             gaps.append(self.loss.gap(eta, move, scale) + scale * (walls - np.sum(gradient * w)) + share)
         return np.nanmin(gaps) / self.null_objective

@@ -31,6 +31,15 @@ def study():
     return frame, (frame.site.map({"a": 0, "b": 3, "c": -2, "d": 0}) + frame.age / 20 + rng.standard_normal(n))
 
 
+def test_some_rows_of_a_model_matrix_keep_its_terms(study):
+    frame, y = study
+    X = model_matrix("site + poly(age, 3) + arm:poly(noise, 2) + C(ward, contr.sum)", frame)
+    whole = bg.fit_path(X, y, bg.GroupLasso(), sample_weight=np.arange(150) < 100, **GRID)
+    sliced = bg.fit_path(X[:100], y[:100], bg.GroupLasso(), **GRID)
+    assert sliced.groups.labels.tolist() == whole.groups.labels.tolist()
+    np.testing.assert_allclose(sliced.coef.toarray(), whole.coef.toarray(), atol=1e-5)
+
+
 def test_a_frames_variables_are_its_groups(study):
     frame, y = study
     path = bg.fit_path(frame, y, bg.GroupLasso(), **GRID)

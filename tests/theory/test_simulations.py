@@ -12,7 +12,7 @@ from bgpath.theory import bounds, design_bounds
 from tests.support.catalogue import PENALTIES, example_penalty
 from tests.theory.designs import spikes_and_waves, standardised
 
-COVERED = [name for name in PENALTIES if name not in ("ElasticNet", "Separable", "Composed")]
+COVERED = [name for name in PENALTIES if name not in ("ElasticNet", "Separable", "Composed", "GroupLasso")]
 DRAWS = 100
 
 

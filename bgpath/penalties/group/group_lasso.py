@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from bgpath import checks
 from bgpath._common.arrays import Indices, Vector
 from bgpath._tables import by_name
+from bgpath._tables.formulas import terms_in_names
 from bgpath._tables.schema import Schema
 from bgpath._tables.table import note
 from bgpath.interfaces.grouping import Grouping
@@ -97,6 +99,8 @@ class GroupLasso(LabelledGroups):
         if schema is self._schema:
             return self
         labels, of_column = schema.variables
+        if len(labels) == len(of_column) and schema.terms is None and schema.feature_names is not None:
+            labels, of_column = replace(schema, terms=terms_in_names(schema.feature_names)).variables
         if len(labels) == len(of_column):
             note("X has no variable of several columns, so each column is a group of its own")
         weights = self.weights
