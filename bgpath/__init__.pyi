@@ -17,6 +17,7 @@ from ._selection.stability import stability_selection as stability_selection
 from ._tables.groups import Groups as Groups
 from ._tables.schema import Indicators as Indicators
 from ._tables.schema import Schema as Schema
+from ._tables.variant_match import VariantMatch as VariantMatch
 from .designs.plink import Plink as Plink
 from .errors import CollinearityWarning as CollinearityWarning
 from .errors import ConvergenceWarning as ConvergenceWarning

@@ -17,6 +17,7 @@ from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.preparing import encoding_of, reader_of
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec, check_option_names
+from bgpath._tables.by_sample import indexed_by_sample
 from bgpath.designs.base import Design
 from bgpath.errors import InputError
 from bgpath.interfaces.penalty import Penalty
@@ -74,7 +75,8 @@ def fit_many_paths(
         )
     encoding = encoding_of(X, missing)
     n, d = encoding.shape
-    responses, names = _responses(Y, n)
+    by_id = indexed_by_sample(encoding.table.ids, Y)  # each column is then matched by its own fit
+    responses, names = _responses(Y, n) if by_id is None else _responses(by_id, len(by_id))
     bar = Progress(progress, n_paths=len(responses))
     design = reader_of(X if isinstance(X, Design) else encoding, threads)
     first_pass = design.counter.passes

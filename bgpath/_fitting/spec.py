@@ -18,8 +18,8 @@ from bgpath._fitting.problem_builder import build_problem
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import Problem
 from bgpath._tables.by_name import in_feature_order
+from bgpath._tables.by_sample import in_row_order, settled_rows
 from bgpath._tables.formulas import plain_response
-from bgpath._tables.rows import check_same_rows, without_missing
 from bgpath._tables.schema import Schema
 from bgpath.designs.base import Design
 from bgpath.designs.reader import DesignReader
@@ -95,21 +95,14 @@ class FitSpec:
         n = encoding.shape[0]
         if not self.family.has_events:
             check_not_surv(self.y, self.family.name)
-        if self.family.names_outputs(self.y) and options.get("offset") is not None:
-            options["offset"] = in_output_order("offset", options["offset"], column_names(self.y))
         by_row = {"y": self.y, "sample_weight": options.get("sample_weight"), "offset": options.get("offset")}
         by_row |= self.family.row_arguments()
-        self.check_same_rows(**by_row)
-        if encoding.drops_rows:
-            by_row, kept = without_missing(by_row, n, encoding.incomplete)
-            self.y = by_row.pop("y")
-            weights = by_row.pop("sample_weight")
-            options["offset"] = by_row.pop("offset")
-            if not kept.all():
-                options["sample_weight"] = kept * (
-                    1.0 if weights is None else checks.vector("sample_weight", weights, n)
-                )
-                self.family = self.family.with_row_arguments(by_row)
+        by_row = settled_rows(encoding.table.ids, by_row, n, encoding.drops_rows, encoding.incomplete)
+        self.y = by_row.pop("y")
+        options |= {name: value for name in ("sample_weight", "offset") if (value := by_row.pop(name)) is not None}
+        self.family = self.family.with_row_arguments(by_row)
+        if self.family.names_outputs(self.y) and options.get("offset") is not None:
+            options["offset"] = in_output_order("offset", options["offset"], column_names(self.y))
         self.y = self.family.settled_response(self.y, options.get("sample_weight"), n)
         if (weights := self.family.settled_weights(self.y, options.get("sample_weight"), n)) is not None:
             options["sample_weight"] = weights
@@ -140,8 +133,10 @@ class FitSpec:
             return self.family
         return with_estimate(self.family, self.problem, self.y, self.options, self._given[1])[0]
 
-    def check_same_rows(self, **arguments: Any) -> None:
-        check_same_rows(self._encoding.table.ids, **{"y": self.y} | arguments)
+    def in_row_order(self, **arguments: Any) -> list[Any]:
+        """More arguments by row, such as folds. They may lack a PLINK set's samples that have no weight."""
+        ordered, _ = in_row_order(self._encoding.table.ids, {"y": self.y} | arguments, self.problem.weights > 0)
+        return [ordered[name] for name in arguments]
 
     def schema_for(self, used: Indices) -> Schema:
         """That of a model with these features in use. A subset's models predict only from the design itself."""

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from bgpath._tables.applying import NewRows
-from bgpath._tables.rows import check_same_rows, without_missing
+from bgpath._tables.by_sample import in_row_order
+from bgpath._tables.rows import without_missing
 from bgpath._tables.schema import Schema
 from bgpath.errors import InputError
 from bgpath.families.base import Family
@@ -86,10 +87,10 @@ def new_linear_predictor(
     `by_row` holds the offset and any other arguments with a value for each row. They are returned with no gaps.
     """
     new_rows = NewRows(schema, X, coefficients.used, unseen, absent)
-    check_same_rows(new_rows.row_labels, **by_row)
+    by_row, lacking = in_row_order(new_rows.row_labels, by_row, needed=schema.missing == "refuse")
     left_out = new_rows.incomplete
     if schema.missing != "refuse":
-        by_row, kept = without_missing(by_row, new_rows.height, None)
+        by_row, kept = without_missing(by_row, new_rows.height, lacking)
         left_out |= ~kept
     eta = coefficients.constant_part(by_row["offset"], new_rows.height)
     for places in new_rows.blocks():

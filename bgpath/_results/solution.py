@@ -154,7 +154,8 @@ class Solution(Fitted):
         unseen : "refuse" or "missing"
             With "missing", a new label counts as a missing value.
         absent : "refuse" or "mean"
-            With "mean", a column or variant that X lacks takes its training mean.
+            With "mean", a column or variant that X lacks takes its training mean. So does a variant with other
+            alleles, or one whose strand is in doubt. `match_variants` counts each kind.
 
         Returns
         -------

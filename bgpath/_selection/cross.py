@@ -102,7 +102,7 @@ def cross_validate(
     max_features = None if max_features is None else checks.count("max_features", max_features, least=0)
     # A pilot waits until everything has been checked, and each fold fits it only for its own candidate.
     spec = FitSpec(X, y, _LASSO if penalties[0].needs_pilot else penalties[0], **options)
-    spec.check_same_rows(folds=folds, groups=groups)
+    folds, groups = spec.in_row_order(folds=folds, groups=groups)
     penalties = [spec.checked(other) for other in penalties]
     observed = Observed(spec)
     score = Metric(metric, observed)

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from bgpath import checks
 from bgpath._common import frames
 from bgpath._common.archive import Storable
+from bgpath._common.files import FileName
 from bgpath._results.path import Path, Solution
 from bgpath._results.prediction import Reals
+from bgpath._tables.variant_match import VariantMatch
 from bgpath.families.base import CONCORDANCE_METRICS
 
 NEGLIGIBLE_GAIN = 1e-4  # of the score, over a decade of lambda: far below any standard error
@@ -168,6 +170,14 @@ class CrossValidation(Storable):
     ) -> NDArray[Any]:
         """`Solution.predict`, for the model that `best(rule)` gives."""
         return self.best(rule).predict(X, offset, scale, unseen=unseen, absent=absent)
+
+    def match_variants(self, cohort: Any, *, rule: str = "1se") -> VariantMatch:
+        """`Solution.match_variants`, for the model that `best(rule)` gives."""
+        return self.best(rule).match_variants(cohort)
+
+    def to_plink_score(self, file: FileName, *, rule: str = "1se") -> None:
+        """`Solution.to_plink_score`, for the model that `best(rule)` gives."""
+        self.best(rule).to_plink_score(file)
 
     def table(self) -> Any:
         """A pandas frame with a row for each lambda."""

@@ -199,7 +199,7 @@ def stability_selection(
     most = None if max_features is None else checks.count("max_features", max_features)
     wants_groups = None if by is None else is_by_group(by)
     spec = FitSpec(X, y, penalty, **options)
-    spec.check_same_rows(groups=groups)
+    [groups] = spec.in_row_order(groups=groups)
     problem = spec.problem
     grouping = problem.penalty.grouping
     if wants_groups and grouping is None:

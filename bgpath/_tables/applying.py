@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from bgpath import checks
-from bgpath._common.quick import all_true, any_true
+from bgpath._common.quick import all_true
 from bgpath._tables.indicators import indicators
 from bgpath._tables.labels import NO_LABEL, Array, LevelFinder
 from bgpath._tables.locating import ABSENT, locate
 from bgpath._tables.schema import Schema
 from bgpath._tables.sources import header_of
-from bgpath._tables.table import Header, Table, dense, listed
+from bgpath._tables.table import Header, Table, dense, listed, note
+from bgpath.designs.filesets.packed_calls import ALLELES, MISSING
+from bgpath.designs.filesets.products import product
 from bgpath.designs.plink import Plink
 from bgpath.errors import InputError
 
 _LEAST_BLOCK, _BLOCK = 64, 1 << 20  # columns, and values, of X to copy at a time
+_VARIANTS = 1 << 14  # whose coefficients are taken at a time. Their calls are unpacked in far smaller tiles.
 
 
 def blocks_of(columns: Array, height: int) -> list[Array]:
     width = max(_BLOCK // height, _LEAST_BLOCK)
     return [columns[first : first + width] for first in range(0, len(columns), width)]
+
+
+class _Unread(NamedTuple):
+    """Columns that can be multiplied by coefficients without being held as a matrix."""
+
+    times: Callable[[Array], Array]
+
+    def __matmul__(self, coef: Array) -> Array:
+        return self.times(coef)
 
 
 class NewRows:
@@ -39,6 +53,8 @@ class NewRows:
         present = location.columns != ABSENT
         if not all_true(present) and not header.open_ended:
             self._check_absent(header, np.flatnonzero(~present), absent)
+        if location.variants is not None:
+            note(str(location.variants))
         self._absent_are_zero = header.open_ended
         self._table, self._columns = _selected(header, location.columns)
         self.height, self.row_labels = self._table.height, self._table.ids
@@ -51,26 +67,41 @@ class NewRows:
     def _check_absent(self, header: Header, at: Array, absent: str) -> None:
         names = list(dict.fromkeys(map(self._schema.column_name, self._features[at].tolist())))
         has_means = not np.isnan(self._described(self._schema.means, at)).any()
-        some_present = len(at) < len(self._features) or any(map(header.namesakes, self._schema.column_names))
+        match = self._location.variants
+        in_doubt = match is not None and bool(match.doubt)
+        some_present = (
+            len(at) < len(self._features) or in_doubt or any(map(header.namesakes, self._schema.column_names))
+        )
         if absent == "mean" and has_means and some_present:
             return
         message = str(header.lacks(names[0]))
         if len(names) > 1:
             message = f"{header.source} lacks {len(names):,} of the columns that the model uses: {listed(names)}"
-        raise InputError(f"{message}; or {header.advice.absent}" if has_means and some_present else message)
+        remedies = [header.advice.absent] if has_means and some_present else []
+        if match is not None:
+            message = f"cannot score {listed(names)}, of {match}"
+            if in_doubt:
+                message += f". A/T and C/G variants are in doubt since {match.doubt}"
+                remedies.insert(0, header.advice.strand)
+        raise InputError(f"{message}; {'' if match else 'or '}{', or '.join(remedies)}" if remedies else message)
 
     def blocks(self) -> list[Array]:
         """Places in `features`, a few at a time: the numbers, and then each column of labels."""
         encoded, schema = self._location.encoded | (self._columns == ABSENT), self._schema
         numbers = encoded.nonzero()[0]
-        blocks = blocks_of(numbers, self.height)
+        if isinstance(self._table.matrix, Plink):
+            blocks = [numbers[first : first + _VARIANTS] for first in range(0, len(numbers), _VARIANTS)]
+        else:
+            blocks = blocks_of(numbers, self.height)
         if len(numbers) < len(encoded):
             places = np.where(encoded, -1, schema.categorical_of[self._features])
             blocks += [np.flatnonzero(places == place) for place in np.unique(places[~encoded])]
         return blocks
 
     def read(self, at: Array) -> Any:
-        """One of the `blocks`, as a dense or sparse matrix."""
+        """One of the `blocks`, as a matrix that may be dense, sparse or only fit to be multiplied."""
+        if isinstance(self._table.matrix, Plink) and self._location.encoded[at[0]]:
+            return _Unread(partial(self._scores, at))
         columns = self._columns[at]
         present = columns != ABSENT
         if present[0] and not self._location.encoded[at[0]]:
@@ -82,6 +113,22 @@ class NewRows:
         values[:, present] = dense(self._numbers(at[present]))
         return values
 
+    def _scores(self, at: Array, coef: Array) -> Array:
+        """Some variants times their coefficients. A missing call that has no fill leaves a NaN in its sample's row."""
+        X, present = self._table.matrix, self._columns[at] != ABSENT
+        scores = np.tile(self._described(self._schema.means, at[~present]) @ coef[~present], (self.height, 1))
+        at, coef = at[present], coef[present]
+        if not len(at):
+            return scores
+        columns, fills = self._columns[at], self._fills(at)
+        tables = np.where(self._location.swapped[at, None], 2 - ALLELES, ALLELES)
+        tables[:, MISSING] = np.nan if self._schema.missing == "drop" else fills
+        scores += product(X.packed, self._table.slots_of(columns), tables, coef, checks.threads(None))
+        if np.isnan(fills).any() and np.isnan(scores).any():
+            for j in columns[np.isnan(fills)].tolist():
+                self._table.check_cells(self._table.name(j), self._table.values(j), self._table.advice.calls)
+        return scores
+
     def _numbers(self, at: Array) -> Any:
         table, columns = self._table, self._columns[at]
         if table.labels and not table.labels.keys().isdisjoint(columns.tolist()):
@@ -90,8 +137,6 @@ class NewRows:
             values = table.numbers(columns)
         is_sparse = sp.issparse(values)
         values = values if is_sparse else np.asarray(values)
-        if any_true(swapped := self._location.swapped[at]):
-            values[:, swapped] = 2 - values[:, swapped]
         if all_true(np.isfinite(values.data if is_sparse else values)):
             return values
         values, fills = dense(values), self._fills(at)

@@ -16,6 +16,7 @@ from bgpath._tables import missing
 from bgpath._tables.indicators import check_labels, indicators
 from bgpath._tables.labels import Array
 from bgpath._tables.schema import MISSING_RULES, Indicators, Schema
+from bgpath._tables.strands import other_bases
 from bgpath._tables.table import Table, dense, note
 from bgpath.designs import DEFAULT_LIMIT
 from bgpath.designs.base import Design
@@ -79,6 +80,7 @@ class Encoding:
         schema, means = self.schema, design.unweighted_moments.mean[used]
         X = self.matrix
         alleles = tuple(X.other_alleles[j] for j in used.tolist()) if isinstance(X, Plink) else None
+        sites = tuple(X.annotations.sites(used)) if isinstance(X, Plink) else None
         fills = means
         if schema.missing == "zero":
             fills = np.zeros(len(used))
@@ -89,7 +91,7 @@ class Encoding:
             levels = np.array([len(each.levels) for each in schema.categoricals])
             unaveraged = np.flatnonzero(levels > missing.MOST_AVERAGED_LEVELS)
             fills = np.where(np.isin(schema.categorical_of[used], unaveraged), 0.0, means)
-        return replaced(schema, used=used, means=means, fills=fills, other_alleles=alleles)
+        return replaced(schema, used=used, means=means, fills=fills, other_alleles=alleles, sites=sites)
 
 
 def encode(table: Table, rule: str) -> Encoding:
@@ -235,11 +237,12 @@ def _genotypes(table: Table, rule: str) -> Encoding:
     """They stay on disk, and the design fills in their missing calls as it reads them."""
     X = table.matrix
     if table.width < X.shape[1] or table.labels:
-        raise InputError(f"{table.source}: variants cannot be dropped or recoded here; use plink --exclude")
+        raise InputError(f"{table.source}: variants cannot be dropped or recoded here; use --extract")
     if rule not in ("refuse", "drop"):  # few samples have every call, so none is dropped
         if X.missing not in ("refuse", rule):
             raise InputError(f"missing is {rule!r}, but the PLINK set was opened with {X.missing!r}")
         X = copy.copy(X)
         X.missing = rule
     schema = _schema(table, rule if X.missing == "refuse" else X.missing)
-    return Encoding(replace(table, matrix=X), X, schema, rule != "refuse")
+    schema = replace(schema, other_bases=other_bases(X))
+    return Encoding(replace(table, matrix=X), X, schema, schema.missing != "refuse")

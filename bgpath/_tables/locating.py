@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.quick import filled
-from bgpath._tables import variants
 from bgpath._tables.encoding import distinct_names
 from bgpath._tables.labels import Array
 from bgpath._tables.schema import Schema
 from bgpath._tables.table import Header, Table, note
+from bgpath._tables.variant_match import VariantMatch
+from bgpath._tables.variants import Match, match_variants
 from bgpath.designs.plink import Plink
 from bgpath.errors import InputError
 
@@ -28,6 +29,7 @@ class Location(NamedTuple):
     encoded: Array  # whether that column holds the feature itself, rather than labels to make it from
     swapped: Array  # whether it counts a variant's other allele
     by_name: bool
+    variants: VariantMatch | None = None  # if the table is a PLINK set
 
 
 def _are_places(names: tuple[str, ...], width: int) -> bool:
@@ -115,17 +117,12 @@ class _NameFinder:
 
 
 def _variants(schema: Schema, table: Table, features: Array) -> Location:
-    others = [variants.UNKNOWN] * len(features)
-    if schema.other_alleles is not None:
-        others = schema.describing(schema.other_alleles, features, variants.UNKNOWN).tolist()
-    names = [schema.feature_name(j) for j in features.tolist()]
     finder = _NameFinder(schema, table)
-    columns, swapped = np.full(len(features), ABSENT), np.zeros(len(features), bool)
-    for at, matches in enumerate(variants.candidates(table.matrix, list(map(variants.Variant.of, names, others)))):
-        if len(matches) > 1:
-            if (features[at], False) not in matches or not finder.in_same_order:
-                raise finder.cannot_tell(names[at])
-            matches = [(features[at], False)]
-        if matches:
-            columns[at], swapped[at] = matches[0]
-    return Location(columns, np.ones(len(features), bool), swapped, True)
+
+    def choose(feature: int, matches: list[Match]) -> Match:
+        if Match(feature) not in matches or not finder.in_same_order:
+            raise InputError(f"{finder.cannot_tell(schema.feature_name(feature))}, as its ID is a duplicate there")
+        return Match(feature)
+
+    match = match_variants(schema, table.matrix, features, choose)
+    return Location(match.columns, np.ones(len(features), bool), match.swapped, True, match)

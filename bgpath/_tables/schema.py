@@ -54,12 +54,14 @@ class Schema(Storable):
     missing: str = "refuse"
     terms: tuple[str, ...] | None = None  # if the table was a model matrix: the term that each feature came from
     groups: Groups | None = None  # those of the model's penalty
+    other_bases: str | None = None  # of a PLINK set: each variant's other allele, or N, as evidence of its strand
 
     # These describe only the features in use, which `used` lists in ascending order. NaN and "0" stand for unknown.
     used: Array = field(default_factory=lambda: np.empty(0, np.int64))
     means: Array = field(default_factory=lambda: np.empty(0))
     fills: Array = field(default_factory=lambda: np.empty(0))  # what a missing value becomes
     other_alleles: tuple[str, ...] | None = None  # of variants, whose names end in the allele that is counted
+    sites: tuple[str, ...] | None = None  # their chromosomes and positions, such as X:12345; "" for unknown
 
     # These describe a file.
     file_width: int | None = None  # its number of columns, if some gave no feature
@@ -156,6 +158,10 @@ class Schema(Storable):
             raise ValueError(f"it has an unknown rule for missing values, {self.missing!r}")
         if not len(self.used) == len(self.means) == len(self.fills) == len(self.other_alleles or self.used):
             raise ValueError("it does not describe each feature in use")
+        if self.other_bases is not None and len(self.other_bases) != self.n_features:
+            raise ValueError("it does not have one other base for each variant")
+        if self.sites is not None and len(self.sites) != len(self.used):
+            raise ValueError("it does not place each variant in use")
         if any(not 0 <= each.first <= each.features.stop <= self.n_features for each in self.categoricals):
             raise ValueError("its labels do not fit its features")
 

@@ -138,7 +138,7 @@ def header_of(X: Any) -> Header:
     if formulas.is_model_matrix(X):
         return _model_matrix(formulas.unwrapped(X))
     if isinstance(X, Plink):
-        return Table(source=str(X.file), matrix=X, names=X.feature_names, ids=X.sample_ids)
+        return Table(source=X.source, matrix=X, names=X.feature_names, ids=X.sample_ids)
     if isinstance(X, Design):
         return Table(matrix=X) if X.encoding is None else X.encoding.as_given(X)
     if is_from(X, "polars", "LazyFrame"):

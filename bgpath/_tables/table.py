@@ -34,6 +34,8 @@ class Advice(NamedTuple):
     drop: str = "drop it"
     unseen: str = 'give unseen="missing" to treat it as a missing value'
     absent: str = 'give absent="mean" to use the training mean'
+    strand: str = 'open the set with strand="same" if it is on the training set\'s strand'
+    calls: str = 'the model was fitted with no rule for that; open the set with missing="mean"'
     decimal_comma: str = 'read it with decimal=","'
 
 

@@ -18,11 +18,14 @@ Result = TypeVar("Result")
 _OF_TEXT = ("separator", "decimal", "skip", "header")
 _OF_ANY_FILE = ("format", "transpose", "encoding", "id", *_OF_TEXT)
 _OF_VALUES = ("missing_value", "categorical", "drop")  # these hold for every file of the same data
+_OF_PLINK = ("maf", "geno", "keep", "extract")  # a model does not remember these
 _PLAIN = Layout()
 
 
 def layout_of(settings: Settings, needed: tuple[str, ...] = ()) -> Layout:
-    return Layout(needed=needed, **{name: getattr(settings, name) for name in (*_OF_ANY_FILE, *_OF_VALUES)})
+    plink = tuple((name, value) for name in _OF_PLINK if (value := getattr(settings, name)) is not None)
+    given = {name: getattr(settings, name) for name in (*_OF_ANY_FILE, *_OF_VALUES)}
+    return Layout(needed=needed, more_files=settings.more_data, plink=plink, **given)
 
 
 def _given(layout: Layout, names: Sequence[str]) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class Request(NamedTuple):
     absent: str
     index_shift: int | None
     offset: str | None
+    strand: str | None
+    missing: str | None
 
 
 def _header(model: Model, chosen: Solution | None, scale: str, times: list[float] | None) -> list[str]:
@@ -62,7 +64,7 @@ def _agreement(schema: Schema, table: DataFile) -> float:
     return share if location.by_name or not schema.named else share / (2 * len(features) + 1)
 
 
-def _read_for(schema: Schema, settings: Settings) -> DataFile:
+def _read_for(schema: Schema, settings: Settings, request: Request) -> DataFile:
     """The file, read in whichever likely way agrees best with the model."""
     given = replace(
         layout_of(settings, (*map(schema.column_name, schema.used.tolist()), *settings.roles())),
@@ -70,6 +72,8 @@ def _read_for(schema: Schema, settings: Settings) -> DataFile:
         known_levels=tuple((each.name, each.levels) for each in schema.categoricals),
         keep_empty_columns=not schema.named,
     )
+    plink = tuple((name, value) for name in ("strand", "missing") if (value := getattr(request, name)) is not None)
+    given = replace(given, plink=given.plink + plink)
     layouts: list[Layout] = prediction_layouts(given, dict(schema.reading))
     readings: list[tuple[float, DataFile | InputError, Callable[[], None]]] = []
     for layout in layouts:
@@ -114,7 +118,7 @@ def prediction_rows(model: Model, chosen: Solution | None, settings: Settings, r
         settings = replace(settings, offset=None if request.offset == "0" else request.offset)
     elif fitted.has_offset and settings.offset is None:
         raise InputError("the model was fitted with an offset; name its column with --offset, or give --offset 0")
-    table = svmlight.lined_up(_read_for(schema, settings), schema.feature_names or (), request.index_shift)
+    table = svmlight.lined_up(_read_for(schema, settings, request), schema.feature_names or (), request.index_shift)
     if schema.missing in ("mean", "median", "zero"):
         table = table.with_empty_rows()
 

@@ -126,11 +126,12 @@ def _like(option: Any) -> Any:
 @dataclass(frozen=True)
 class Settings:
     data: Path
+    more_data: tuple[Path, ...] = ()  # further PLINK sets
     command: str = "fit"
     folder: Path = Path()  # against which a penalty's files are named
     aside: tuple[str, ...] = ()  # other jobs' responses, which are no features either
 
-    format: str | None = _choice(READING, "by default, from the name", "csv parquet npy npz svmlight mtx bed")
+    format: str | None = _choice(READING, "by default, from the name", "csv parquet npy npz svmlight mtx bed pgen")
     transpose: bool = _option(READING, "features are in rows, and samples in columns", False, action="store_true")
     id: str | None = _column(READING, "the sample IDs; by default row names, or a column named like id")
     header: bool | None = _switch(READING, "whether a line of names comes first; by default, seen", None)
@@ -143,6 +144,10 @@ class Settings:
     missing_value: tuple[str, ...] = _option(
         READING, "one more marker of missing values, in any table; may be repeated", (), metavar="TEXT", action="append"
     )
+    maf: float | None = _option(READING, "for PLINK: the least minor allele frequency", type=float, metavar="X")
+    geno: float | None = _option(READING, "for PLINK: the most missing calls, as a share", type=float, metavar="X")
+    keep: Path | None = _option(READING, "for PLINK: a list of the samples to use", type=Path, metavar="FILE")
+    extract: Path | None = _option(READING, "for PLINK: a list of the variants to use", type=Path, metavar="FILE")
 
     response_id: str | None = _column(SECOND, "the sample IDs in that file")
     response_format: str | None = _like(format)
@@ -244,9 +249,8 @@ class Settings:
     def parsed(cls, options: argparse.Namespace, **more: Any) -> Settings:
         known = {field.name for field in dataclasses.fields(cls)}
         given = {name: value for name, value in vars(options).items() if name in known and value is not None}
-        given |= {
-            name: tuple(given.get(name, ())) for name in ("drop", "categorical", "rival", "missing_value", "positive")
-        }
+        for name in ("more_data", "drop", "categorical", "rival", "missing_value", "positive"):
+            given[name] = tuple(given.get(name, ()))
         targets = given.pop("target", [])
         settings = cls(**given | more)
         if len(targets) > 1 and settings.has_several_targets():
@@ -290,12 +294,17 @@ class Settings:
     def files(self) -> list[Path]:
         """Every file that the job reads."""
         from bgpath._common.files import parts_of
-        from bgpath.designs.plink import companions
+        from bgpath.designs.filesets.names import calls_named, file_sets, is_plink
 
         named = [value for name, value in vars(self).items() if isinstance(value, Path) and name != "folder"]
-        is_plink = self.format == "bed" or self.data.suffix.lower() == ".bed"
+        beside: list[Path] = []
+        data = named[:1] = [self.data, *self.more_data]
+        if is_plink(self.data, self.format) and all(name.is_file() or calls_named(name) for name in data):
+            sets = file_sets(data)  # a name may be a prefix or a pattern
+            named[: len(data)] = [each.calls for each in sets]
+            beside = [file for each in sets for file in (each.samples, each.variants)]
         named += [file for penalty in (self.penalty, *self.rival) for file in penalties.files(penalty, self.folder)]
-        return [*(part for file in named for part in parts_of(file)), *(companions(self.data) if is_plink else ())]
+        return [*(part for file in named for part in parts_of(file)), *beside]
 
 
 def options_of(groups: Collection[str]) -> Iterator[dataclasses.Field[Any]]:
@@ -304,8 +313,9 @@ def options_of(groups: Collection[str]) -> Iterator[dataclasses.Field[Any]]:
 
 def add_options(parser: argparse.ArgumentParser, groups: Collection[str]) -> None:
     parser.add_argument(
-        "data", type=Path, metavar="DATA", help="CSV, TSV, Parquet, .npy, .npz, svmlight, MatrixMarket or PLINK .bed"
+        "data", type=Path, metavar="DATA", help="CSV, TSV, Parquet, .npy, .npz, svmlight, MatrixMarket or PLINK"
     )
+    parser.add_argument("more_data", type=Path, nargs="*", default=(), metavar="MORE", help="further PLINK sets")
     sections = {title: parser.add_argument_group(title) for title in GROUPS if title in groups}
     for field in options_of(groups):
         flags = ["--" + field.name.replace("_", "-"), *(["--lambda"] if field.name == "lam" else [])]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from bgpath.cli import weights
 from bgpath.cli.choosing import choose
 from bgpath.cli.output import check_outputs, write_csv
 from bgpath.cli.settings import VERBS, Settings, add_options
@@ -15,9 +16,11 @@ def configure(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.set_defaults(command=verb)
     parser.usage = "%(prog)s DATA [--target COLUMN] [--penalty NAME] [--family NAME] [--out FILE] [options]"
     add_options(parser, VERBS[verb])
-    add = parser.add_argument_group("output").add_argument
+    output = parser.add_argument_group("output")
+    add = output.add_argument
     add("--out", type=Path, metavar="FILE", help="save the result, for predict, show, plot and bgpath.load")
     add("--coefficients", type=Path, metavar="FILE", help="write the non-zero coefficients as CSV")
+    weights.add_export(output)
     add("--json", action="store_true", help="print JSON in place of the table")
 
 
@@ -27,12 +30,13 @@ def run(options: argparse.Namespace) -> int:
     settings = Settings.parsed(options)
     sums.check(settings)
     job.check(settings)
-    check_outputs([options.out, options.coefficients], settings.files())
+    check_outputs([options.out, options.coefficients, options.plink_score], settings.files())
     model = sums.job_of(settings, sums.data_of(settings)).run()
     chosen = choose(model, argparse.Namespace())
     if options.out:
         model.save(options.out)
     if options.coefficients:
         write_csv(options.coefficients, report.coefficient_rows(model, chosen))
+    weights.export(options, model, chosen)
     report.report(model, chosen, as_json=options.json)
     return DONE if model.converged else INCOMPLETE

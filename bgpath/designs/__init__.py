@@ -8,7 +8,13 @@ import scipy.sparse as sp
 
 from bgpath.designs.base import Design
 from bgpath.designs.dense import DenseDesign
-from bgpath.designs.fingerprint import Fingerprint, dense_fingerprint, memory_map_of, sparse_fingerprint
+from bgpath.designs.fingerprint import (
+    Fingerprint,
+    dense_fingerprint,
+    file_set_fingerprint,
+    memory_map_of,
+    sparse_fingerprint,
+)
 from bgpath.designs.int8 import NarrowDesign
 from bgpath.designs.out_of_core import StreamedDesign
 from bgpath.designs.packed import PackedDesign
@@ -27,7 +33,7 @@ def design_of(X: Any, memory_limit: int | None, threads: int) -> Design:
     design: Any
     # Where it can be, the fingerprint is taken first, so that a change during the first pass is noticed too.
     if isinstance(X, Plink):
-        fingerprint = dense_fingerprint(X.packed, limit)
+        fingerprint = file_set_fingerprint(X.packed.maps, limit)
         design = _out_of_memory(PackedDesign(X, threads), limit, on_disk=True)
     elif hasattr(X, "__dask_graph__"):
         from bgpath.designs.dask_array import ClusterDesign

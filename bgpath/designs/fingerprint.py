@@ -138,6 +138,28 @@ def dense_fingerprint(X: Array, memory_limit: int) -> Fingerprint:
     return Fingerprint(lambda: band, [X])
 
 
+class _OfSeveralFiles(Fingerprint):
+    """For storage that itself refuses to read a file that was cut short."""
+
+    def __init__(self, parts: Sequence[Fingerprint]) -> None:
+        self._parts = parts
+        self._turn = 0
+
+    def check_files(self) -> None:
+        """One file each time: this comes before every block, which is read sooner than dozens of files are checked."""
+        self._turn += 1
+        self._parts[self._turn % len(self._parts)].check_files()
+
+    def check(self) -> None:
+        for part in self._parts:
+            part.check()
+
+
+def file_set_fingerprint(maps: Sequence[Array], memory_limit: int) -> Fingerprint:
+    parts = [dense_fingerprint(each, memory_limit // len(maps)) for each in maps]
+    return _OfSeveralFiles(parts) if parts else Fingerprint()
+
+
 def _sparse_sample(X: Any) -> list[Array] | None:
     if X is None:
         return None

@@ -17,8 +17,9 @@ from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath.designs import sketch
 from bgpath.designs.base import Moments, Scaling
 from bgpath.designs.columns import Columns
+from bgpath.designs.filesets.packed_calls import ALLELES, MISSING
 from bgpath.designs.moments import describe, mask
-from bgpath.designs.plink import ALLELES, MISSING, Plink
+from bgpath.designs.plink import Plink
 from bgpath.designs.quantized import CodedDesign, Codes
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP
 from bgpath.runtime.jit import kernel, reduction, routine, unsigned
@@ -36,9 +37,10 @@ def _choose(byte: Any, plane: int, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 @kernel
 def _unpack_codes(packed: Bytes, which: Indices, tables: Codes, codes: Codes) -> None:
+    """`packed` has a row for each of `which`."""
     size = packed.shape[1]
     for at in range(len(which)):
-        source, table = packed[which[at]], tables[which[at]]
+        source, table = packed[at], tables[which[at]]
         a, b, c, d = table[0], table[1], table[2], table[3]
         for plane in range(4):
             target = codes[at, plane * size :]
@@ -47,10 +49,10 @@ def _unpack_codes(packed: Bytes, which: Indices, tables: Codes, codes: Codes) ->
 
 
 @kernel
-def _unpack_values(packed: Bytes, n: int, which: Indices, tables: Matrix, out: Matrix) -> None:
-    """In the order of the rows. `tables` has a row for each of `which`."""
-    for at in range(len(which)):
-        source, table, target = packed[which[at]], tables[at], out[at]
+def _unpack_values(packed: Bytes, n: int, tables: Matrix, out: Matrix) -> None:
+    """In the order of the rows. `tables` has a row for each of those of `packed`."""
+    for at in range(len(packed)):
+        source, table, target = packed[at], tables[at], out[at]
         for i in range(len(source)):
             for plane in range(4):
                 target[4 * i + plane] = table[unsigned(source[i] >> 2 * plane & 3)]
@@ -92,7 +94,7 @@ class PackedDesign(CodedDesign):
         self.shape = n, d = X.shape
         self._X = X
         self._codes = np.empty((0, padded(n, sketch.CODE_MULTIPLE)), np.int8)
-        counts = self._tally(np.ones((1, n)), threads)[0]
+        counts = X.packed.counts(np.arange(d), threads)
         self._with_gaps = np.flatnonzero(counts[:, MISSING])
         self._tables = np.tile(ALLELES, (d, 1))
         self._tables[:, MISSING] = X.fills(np.arange(d), counts)
@@ -142,7 +144,6 @@ class PackedDesign(CodedDesign):
         step = self._chunk(1 << 24)
         for first in range(0, len(suspects), step):
             packed = self._X.packed[suspects[first : first + step]]
-            packed.flags.writeable = False  # like the file's own pages, so that one compiled kernel serves both
             _call_weights(packed, planes, call_weights[first : first + step])
         call_weights[:, MISSING] = 0
         constant = np.count_nonzero(call_weights, axis=1) == 1
@@ -153,7 +154,7 @@ class PackedDesign(CodedDesign):
         return sketch.probe(ordered, ordered.shape[1])
 
     def _encode(self, which: Indices, codes: Codes) -> None:
-        _unpack_codes(self._X.packed, which, self._code_tables, codes)
+        _unpack_codes(self._X.packed[which], which, self._code_tables, codes)
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
         rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
@@ -161,12 +162,12 @@ class PackedDesign(CodedDesign):
 
         def gather(chunks: Iterator[slice]) -> None:
             for chunk in chunks:
-                _unpack_values(self._X.packed, self.shape[0], which[chunk], tables[chunk], rows[chunk])
+                _unpack_values(self._X.packed[which[chunk]], self.shape[0], tables[chunk], rows[chunk])
 
         in_chunks(gather, len(which), self._chunk(1 << 18), threads)
 
     def take(self, which: Indices) -> Matrix:
         n = self.shape[0]
         columns = np.empty((len(which), padded(n)))
-        _unpack_values(self._X.packed, n, np.ascontiguousarray(which, np.int64), self._tables[which], columns)
+        _unpack_values(self._X.packed[which], n, self._tables[which], columns)
         return columns[:, :n].T

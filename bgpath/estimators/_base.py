@@ -14,16 +14,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bgpath import checks
 from bgpath._api.fitting import ByFeature, fit, fit_path
 from bgpath._common import frames
+from bgpath._common.files import FileName
 from bgpath._common.quick import all_true
 from bgpath._fitting.paths import last_model
+from bgpath._fitting.preparing import encoding_of
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._results.solution import Solution
 from bgpath._selection.cross import cross_validate
+from bgpath._tables.by_sample import settled_rows
 from bgpath._tables.formulas import is_model_matrix, plain_response
 from bgpath._tables.rows import check_same_rows
 from bgpath._tables.sources import row_labels
 from bgpath._tables.table import is_missing
 from bgpath.designs.base import Design
+from bgpath.designs.filesets.sample_ids import SampleIds
 from bgpath.errors import InputError
 from bgpath.families.base import Family
 from bgpath.penalties.l1 import L1
@@ -86,18 +90,28 @@ class LinearModel(BaseEstimator):
         if frames.is_frame(X) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, object)
 
-    def _scored_weights(
-        self, X: Any, y: Any, predicted: NDArray[Any], sample_weight: Any, **others: Any
-    ) -> NDArray[Any]:
+    def _in_row_order(self, X: Any, y: Any, **others: Any) -> tuple[Any, dict[str, Any]]:
+        """scikit-learn's checks would drop the sample IDs by which y and the rest are matched to a PLINK set."""
+        labels = row_labels(X)
+        if not isinstance(labels, SampleIds):
+            check_same_rows(labels, y=y, **others)
+            return y, others
+        groups = {"groups": others.pop("groups")} if "groups" in others else {}  # cross_validate matches these
+        drops_rows = self.missing != "refuse" or encoding_of(X, "refuse").drops_rows
+        by_row = settled_rows(labels, {"y": y} | others, len(labels), drops_rows)
+        y = by_row.pop("y")
+        return y.squeeze("columns") if frames.is_from(y, "pandas", "DataFrame") else y, by_row | groups
+
+    def _scored_weights(self, y: Any, predicted: NDArray[Any], sample_weight: Any) -> NDArray[Any]:
         """Under a rule for missing values, a row with no response or no prediction is not scored."""
-        check_same_rows(row_labels(X), y=y, sample_weight=sample_weight, **others)
         check_consistent_length(y, predicted)
         weights = row_weights(sample_weight, len(predicted))
         return weights if self.missing == "refuse" else weights * ~(is_missing(np.asarray(y)) | is_missing(predicted))
 
     def _score(self, metric: Any, X: Any, y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
         """A scikit-learn metric, which would check the y of rows of zero weight too."""
-        weights = self._scored_weights(X, y, predicted, sample_weight)
+        y, given = self._in_row_order(X, y, sample_weight=sample_weight)
+        weights = self._scored_weights(y, predicted, given["sample_weight"])
         counted = weights > 0
         y = column_or_1d(y) if predicted.ndim == 1 else np.asarray(y)
         y, predicted = (np.array(values[counted].tolist()) for values in (y, predicted))
@@ -113,7 +127,7 @@ class LinearModel(BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         y = plain_response(y)
-        check_same_rows(row_labels(X), y=y, **given)
+        y, given = self._in_row_order(X, y, **given)
         checks.choice("unseen", self.unseen, ("refuse", "missing"))
         if is_plain(X, 2) and len(X) >= 2:
             self._note_columns(X)
@@ -136,12 +150,17 @@ class LinearModel(BaseEstimator):
         self.intercept_ = self.solution_.intercept
         return self
 
-    def _predict(self, X: Any, offset: ArrayLike | None, scale: str) -> NDArray[Any]:
+    def _predict(self, X: Any, offset: ArrayLike | None, scale: str, absent: str = "refuse") -> NDArray[Any]:
         if not hasattr(self, "solution_"):
             check_is_fitted(self, "solution_")
         if not self._is_as_in_training(X):
             X = self._validate(X, reset=False, ensure_all_finite=self.missing == "refuse")
-        return self.solution_.predict(X, offset, scale, unseen=self.unseen)
+        return self.solution_.predict(X, offset, scale, unseen=self.unseen, absent=absent)
+
+    def to_plink_score(self, file: FileName) -> None:
+        """`Solution.to_plink_score`."""
+        check_is_fitted(self, "solution_")
+        self.solution_.to_plink_score(file)
 
 
 _SHARED_PARAMETERS = tuple(each.name for each in fields(LinearModel))

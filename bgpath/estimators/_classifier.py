@@ -64,18 +64,18 @@ class Classifier(ClassifierMixin, LinearModel):
         """The share of rows whose class is predicted. A model that was fitted with an offset needs one here."""
         return self._score(accuracy_score, X, y, self.predict(X, offset), sample_weight)
 
-    def decision_function(self, X: Any, offset: ArrayLike | None = None) -> NDArray[Any]:
+    def decision_function(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
         """The linear predictor of each class or, of two classes, the log odds of the second."""
-        eta = self._predict(X, offset, "link")
+        eta = self._predict(X, offset, "link", absent)
         return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
 
-    def predict_proba(self, X: Any, offset: ArrayLike | None = None) -> NDArray[Any]:
+    def predict_proba(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
         """The probability of each of `classes_`."""
-        eta = self._predict(X, offset, "link")
+        eta = self._predict(X, offset, "link", absent)
         with np.errstate(invalid="ignore"):  # for a row that gets no prediction
             return self.solution_.family_object.probabilities(eta)
 
-    def predict(self, X: Any, offset: ArrayLike | None = None) -> NDArray[Any]:
+    def predict(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
         """The likeliest class."""
-        predicted = self._predict(X, offset, "class")
+        predicted = self._predict(X, offset, "class", absent)
         return predicted if predicted.dtype == object else predicted.astype(self.classes_.dtype)

@@ -13,7 +13,9 @@ from sklearn.metrics import r2_score
 
 from bgpath import families
 from bgpath._fitting.problem_builder import row_weights
+from bgpath._tables.sources import row_labels
 from bgpath._tables.table import is_missing
+from bgpath.designs.filesets.sample_ids import SampleIds
 from bgpath.errors import InputError
 from bgpath.estimators._base import LinearModel, as_column
 from bgpath.families.base import Family
@@ -52,6 +54,8 @@ class Regressor(RegressorMixin, LinearModel):
 
     def _fit(self, X: Any, y: Any, **given: Any) -> Self:
         super()._fit(X, y, **given)
+        if isinstance(row_labels(X), SampleIds):
+            y, given = self._in_row_order(X, y, **given)
         family = families.resolve(self.family)
         y = np.asarray(y)
         if family.response_columns is None and y.ndim == 1:  # scikit-learn's shapes follow y's
@@ -62,9 +66,9 @@ class Regressor(RegressorMixin, LinearModel):
             self._training_y = counted, _digest(family, y, counted)
         return self
 
-    def predict(self, X: Any, offset: ArrayLike | None = None) -> NDArray[Any]:
+    def predict(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
         """The mean of y or, for the Cox family, the relative hazard."""
-        predicted = self._predict(X, offset, "response")
+        predicted = self._predict(X, offset, "response", absent)
         return predicted.ravel() if self.coef_.ndim == 1 else predicted
 
     def score(
@@ -86,7 +90,8 @@ class Regressor(RegressorMixin, LinearModel):
         if not family.has_events:
             return self._score(r2_score, X, y, self.predict(X, offset), sample_weight)
         risk = self._predict(X, offset, "link")
-        weights = self._scored_weights(X, y, risk, sample_weight, strata=strata)
+        y, given = self._in_row_order(X, y, sample_weight=sample_weight, strata=strata)
+        weights, strata = self._scored_weights(y, risk, given["sample_weight"]), given["strata"]
         surv = as_surv(y)
         if strata is not None or (surv is not None and surv.strata is not None):
             family = family.with_row_arguments({"strata": strata})

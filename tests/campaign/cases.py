@@ -1,6 +1,7 @@
 """One problem of the campaign, and its file."""
 
 import json
+import tempfile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 
 import bgpath as bg
 from bgpath.families import FAMILIES
+from tests.genotypes.studies import among_others
 from tests.support.catalogue import REWEIGHTED, class_counts, example_penalty, name_of
 from tests.support.custom import custom
 from tests.support.orthonormal import example_group_lasso
@@ -37,6 +39,13 @@ _RELATIVES = {
 }
 _CHANCE_OF_A_RELATIVE = {"gaussian": 0.35, "binomial": 0.25, "poisson": 0.7, "multinomial": 0.3}
 
+
+def _as_plink(X):
+    """Some rows and variants of several files, whose maps outlive them."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        return among_others(folder, X)
+
+
 STORES = {
     "C": np.ascontiguousarray,
     "F": np.asfortranarray,
@@ -44,6 +53,7 @@ STORES = {
     "sparse": sp.csc_array,
     "unsketched": lambda X: bg.prepare(X, memory_limit=0),
     "int8": lambda X: X.astype(np.int8),
+    "PLINK": _as_plink,
 }
 
 

@@ -45,8 +45,10 @@ def draw(seed):
         "heavy-tailed": X**3,
         "mixed units": X * 10 ** rng.uniform(-2, 2, d),
     }.get(values, X)
-    store = pick("sparse", *(name for name in STORES if name != "int8"))
+    store = pick("sparse", *(name for name in STORES if name not in ("int8", "PLINK")))
     store = "int8" if values == "whole" and store in ("C", "float32") else store
+    if values == "whole" and store == "F":
+        store, X = "PLINK", np.abs(X)
     unit = pick(1, 1, 1e-3, 1e3, 1e6) if has_units or resolve(family).non_negative else 1
     if isinstance(family, bg.Huber):
         family = bg.Huber(family.delta * unit)

@@ -145,7 +145,9 @@ def test_rows_are_checked_against_the_index_of_x():
 
 def test_train_test_split_keeps_rows_together():
     frame = _frame()
-    parts = selection.train_test_split(pd.DataFrame(X, frame.index), _from_frame(frame), stratify=Y.event)
+    parts = selection.train_test_split(
+        pd.DataFrame(X, frame.index), _from_frame(frame), stratify=Y.event, random_state=0
+    )
     train, test, y_train, y_test = parts
     np.testing.assert_array_equal(y_test.start, frame.start[test.index])
     assert 0.5 < PathRegressor(**FIT).fit(train, y_train).score(test, y_test) <= 1

@@ -23,18 +23,18 @@ def _responses(X, count):
     return signal / signal.std(axis=0) + rng.standard_normal(signal.shape) / 2
 
 
-def _stored(kind, n, d, folder, monkeypatch):
+def _stored(kind, n, d, folder):
     """X, its design on disk, and what counts the reads of the file."""
     if kind == "plink":
-        return write_plink(folder / "X.bed", n, d), *counted_plink(folder / "X.bed", monkeypatch)
+        return write_plink(folder / "X.bed", n, d), *counted_plink(folder / "X.bed")
     X = np.random.default_rng(0).standard_normal((n, d))
     np.save(folder / "X.npy", np.asarray(X, order="C" if kind == "row-major" else "F"))
     return X, *counted_npy(folder / "X.npy", X.nbytes // 5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_many_fits_take_at_most_twice_the_passes_of_one(kind, tmp_path, monkeypatch):
-    X, design, file = _stored(kind, N, D, tmp_path, monkeypatch)
+def test_many_fits_take_at_most_twice_the_passes_of_one(kind, tmp_path):
+    X, design, file = _stored(kind, N, D, tmp_path)
     Y = _responses(X, 20)
 
     def passes(fit):
@@ -65,8 +65,8 @@ CASES = {
 @pytest.mark.filterwarnings("ignore::bgpath.SelectionWarning")
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_cross_validation_in_lock_step_equals_that_in_memory(kind, case, tmp_path, monkeypatch):
-    X, design, _ = _stored(kind, 80, 200, tmp_path, monkeypatch)
+def test_cross_validation_in_lock_step_equals_that_in_memory(kind, case, tmp_path):
+    X, design, _ = _stored(kind, 80, 200, tmp_path)
     y = X[:, :3].sum(axis=1) if case == "extended" else _responses(X, 1)[:, 0]
     options = CASES[case] | {"folds": 4, "tol": 1e-12}
     shared, apart = bg.cross_validate(design, y, **options), bg.cross_validate(X, y, **options)
@@ -79,8 +79,8 @@ def test_cross_validation_in_lock_step_equals_that_in_memory(kind, case, tmp_pat
 
 
 @pytest.fixture
-def small(tmp_path, monkeypatch):
-    X, design, file = _stored("plink", 80, 600, tmp_path, monkeypatch)
+def small(tmp_path):
+    X, design, file = _stored("plink", 80, 600, tmp_path)
     return X, design, file, _responses(X, 6)
 
 

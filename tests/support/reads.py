@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 
 import bgpath as bg
-from bgpath.designs import packed
 
 
 class CountedFile:
@@ -26,11 +25,6 @@ class CountedFile:
             self.passes += part.size / self._array.size
         return part
 
-    def for_kernel(self, rows):
-        """The whole array, for a kernel that reads these of its rows."""
-        self[rows]
-        return self._array
-
 
 def counted_npy(file, memory_limit):
     design = bg.prepare(np.load(file, mmap_mode="r"), memory_limit)
@@ -38,15 +32,9 @@ def counted_npy(file, memory_limit):
     return design, counted
 
 
-def counted_plink(file, monkeypatch):
+def counted_plink(file):
     genotypes = bg.Plink(file, "mean")
     design = bg.prepare(genotypes)
-    genotypes.packed = counted = CountedFile(genotypes.packed)
-    unpack_codes, unpack_values = packed._unpack_codes, packed._unpack_values
-    monkeypatch.setattr(
-        packed, "_unpack_codes", lambda X, which, *rest: unpack_codes(X.for_kernel(which), which, *rest)
-    )
-    monkeypatch.setattr(
-        packed, "_unpack_values", lambda X, n, which, *rest: unpack_values(X.for_kernel(which), n, which, *rest)
-    )
+    [bed] = genotypes.packed._files
+    bed.map = counted = CountedFile(bed.map)
     return design, counted

@@ -149,12 +149,11 @@ def test_namesakes_in_another_order_are_refused(scored, tmp_path):
         model.predict(genotypes(tmp_path / "b.bed", np.c_[G, G[::-1, 4]], [*VARIANTS, "rs3 C T", "rs3 C T"]))
 
 
-def test_a_series_must_list_a_plink_sets_samples_in_order(scored, tmp_path):
+def test_a_series_may_list_a_plink_sets_samples_in_any_order(scored, tmp_path):
     X = bg.Plink(tmp_path / "a.bed")
     y = pd.Series(scored[0][:, 0], X.sample_ids)
     assert bg.fit(X, y, k=1).selected == ["rs1_G"]
-    with pytest.raises(bg.InputError, match="in another order"):
-        bg.fit(X, y.iloc[::-1], k=1)
+    np.testing.assert_array_equal(bg.fit(X, y.iloc[::-1], k=1).coef, bg.fit(X, y, k=1).coef)
 
 
 def test_whole_number_labels_are_names_though_the_widths_differ():

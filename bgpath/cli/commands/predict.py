@@ -5,6 +5,7 @@ Columns are matched by name. The file, its labels and its missing values are tre
 Examples:
   bgpath predict cv.npz new.csv --out predictions.csv
   bgpath predict fit.npz new.csv --features 20 --scale class
+  bgpath predict cv.npz cohort/chr*.bed --absent mean --out scores.csv
 """
 
 from __future__ import annotations
@@ -29,6 +30,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--offset", metavar="COLUMN", help="by default, the column that the model was fitted with; 0 for none")
     add("--unseen", type=str.lower, choices=("refuse", "missing"), default="refuse", help="for a label that is new")
     add("--absent", type=str.lower, choices=("refuse", "mean"), default="refuse", help="for a variant that DATA lacks")
+    add(
+        "--strand",
+        type=str.lower,
+        choices=("check", "same", "unknown"),
+        help="for PLINK: whether A/T and C/G variants are on the training set's strand (default: check)",
+    )
+    add(
+        "--missing",
+        type=str.lower,
+        choices=("mean", "zero"),
+        help="for PLINK, if the model has no rule for missing calls",
+    )
     add("--index-shift", type=int, choices=(-1, 0, 1), help="for svmlight: what to add to DATA's indices")
     add("--out", type=Path, metavar="FILE", help="by default, standard output")
 

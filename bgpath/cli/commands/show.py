@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from bgpath.cli import weights
 from bgpath.cli.choosing import add_choice, add_model, choose
 from bgpath.cli.output import check_outputs, write_csv
 from bgpath.cli.status import DONE
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_choice(parser)
     parser.add_argument("--all", action="store_true", help="list every step and coefficient")
     parser.add_argument("--coefficients", type=Path, metavar="FILE", help="write the non-zero coefficients as CSV")
+    weights.add_export(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
@@ -27,11 +29,12 @@ def run(options: argparse.Namespace) -> int:
     from bgpath.cli.model import Model
     from bgpath.cli.report import coefficient_rows, report
 
-    check_outputs([options.coefficients], [options.model])
+    check_outputs([options.coefficients, options.plink_score], [options.model])
     model = Model.load(options.model)
     chosen = choose(model, options)
     if options.coefficients:
         write_csv(options.coefficients, coefficient_rows(model, chosen))
+    weights.export(options, model, chosen)
     steps = all(getattr(options, name) is None for name in ("step", "lam", "features"))
     report(model, chosen, as_json=options.json, steps=steps, everything=options.all)
     return DONE

@@ -72,7 +72,10 @@ def _stored_forms(counts: Any, scratch: Path) -> Iterator[Any]:
         X.indptr = X.indptr.astype(index_dtype)
         yield X
     _write_plink(counts, scratch / "genotypes.bed")
-    yield bgpath.Plink(scratch / "genotypes.bed")
+    genotypes = bgpath.Plink(scratch / "genotypes.bed")
+    for rows in (slice(None, None, 2), slice(None, None, -1)):  # some samples, in the file's order and in another
+        genotypes[rows, 0]
+    yield genotypes
 
 
 def _fit_as_if_large(X: Any, y: Any) -> None:

@@ -6,9 +6,11 @@ from importlib import import_module
 from pathlib import Path
 
 from bgpath._common.files import FileName, parts_of
+from bgpath.cli.readers import plink
 from bgpath.cli.readers.data_file import DataFile
 from bgpath.cli.readers.layout import Layout
 from bgpath.cli.readers.text import plain_name
+from bgpath.designs.filesets.names import is_plink
 from bgpath.errors import InputError
 
 _MODULES = {
@@ -18,18 +20,20 @@ _MODULES = {
     "npz": "npz",
     "svmlight": "svmlight",
     "mtx": "matrix_market",
-    "bed": "plink",
 }
 _SYNONYMS = {"pq": "parquet", "svm": "svmlight", "libsvm": "svmlight", "mm": "mtx"}
 _ADVICE = dict.fromkeys(
     ("xlsx", "xls", "ods", "rds", "rdata", "pkl", "pickle", "h5", "h5ad", "nc", "zip", "zst"), "save it as CSV"
 )
-_ADVICE |= dict.fromkeys(("vcf", "bgen", "pgen", "ped"), "convert it with plink --make-bed")
+_ADVICE |= dict.fromkeys(("vcf", "bgen", "ped"), "convert it with plink --make-bed")
 _ADVICE |= dict.fromkeys(("bim", "fam"), "name the .bed file")
+_ADVICE |= dict.fromkeys(("pvar", "psam"), "name the .pgen file")
 
 
 def _format(file: Path, layout: Layout) -> str:
     """By its extension. Text files go by many, or by none."""
+    if is_plink(file, None):
+        return "bed"
     if file.is_dir():
         return "parquet"
     suffix = plain_name(file).suffix.lower()[1:]
@@ -48,6 +52,12 @@ def is_delimited(file: Path, layout: Layout) -> bool:
 
 def read(file: FileName, layout: Layout = Layout()) -> DataFile:  # noqa: B008
     file = Path(file)
+    if is_plink(file, layout.format):  # it may be a prefix or a pattern
+        return plink.read(file, layout)
+    if layout.more_files:
+        raise InputError(f"only PLINK sets can be given several at a time, and {file} is not one")
+    if layout.plink:
+        raise InputError(f"--{layout.plink[0][0]} is for PLINK sets, and {file} is not one")
     if not all(part.stat().st_size for part in parts_of(file)):
         raise InputError(f"{file} is empty")
     table: DataFile = import_module(f"{__name__}.{_MODULES[layout.format or _format(file, layout)]}").read(file, layout)

@@ -52,7 +52,7 @@ class DataFile(Table):
     row_places: Array | None = None  # where rows of bare separators were left out: each other row's place among all
 
     @classmethod
-    def of(cls, file: Path, layout: Layout, matrix: Any, keys: Sequence[Key] = (), **fields: Any) -> DataFile:
+    def of(cls, file: Path | str, layout: Layout, matrix: Any, keys: Sequence[Key] = (), **fields: Any) -> DataFile:
         ids = keys[0].values if keys else None
         return cls(source=str(file), advice=layout.advice(), matrix=matrix, keys=tuple(keys), ids=ids, **fields)
 

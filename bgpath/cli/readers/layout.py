@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from bgpath._tables.cells import folded
 from bgpath._tables.table import Advice
@@ -28,6 +30,8 @@ class Layout:
     needed: tuple[str, ...] = ()  # columns that have some other use, and so are never taken for IDs
     known_levels: tuple[tuple[str, tuple[str, ...]], ...] = ()  # by column, from a model
     keep_empty_columns: bool = False  # even in a very wide sparse file
+    more_files: tuple[Path, ...] = ()  # PLINK sets that go beside the first
+    plink: tuple[tuple[str, Any], ...] = ()  # the arguments of `Plink` that were given, such as maf
     option_prefix: str | None = ""  # of the options that reach this file; None if none does
 
     def remedy(self, text: str) -> str:
@@ -45,6 +49,8 @@ class Layout:
             drop="--drop {0!r}",
             unseen="give --unseen missing to treat it as a missing value",
             absent="give --absent mean to use the training mean",
+            strand="give --strand same if the set is on the training set's strand",
+            calls="the model was fitted with no rule for that; give --missing mean",
             decimal_comma=self.remedy("give --decimal ','") or "use decimal points",
         )
 

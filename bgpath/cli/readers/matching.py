@@ -15,6 +15,7 @@ from bgpath._tables.labels import Array
 from bgpath._tables.table import note
 from bgpath.cli.readers.data_file import DataFile, Key
 from bgpath.cli.readers.keys import as_key, is_plain_count
+from bgpath.designs.filesets.sample_ids import has_families
 from bgpath.errors import InputError
 
 ABSENT = -1
@@ -37,7 +38,7 @@ class Match(NamedTuple):
 
 def _spelled_out(own: Key, theirs: Key) -> list[Sequence[str]]:
     """The values of each key, after their families if both have those."""
-    if own.families is None or theirs.families is None:
+    if not (has_families(own.families) and has_families(theirs.families)):
         return [own.values, theirs.values]
     return [list(map(" ".join, zip(key.families or (), key.values, strict=True))) for key in (own, theirs)]
 

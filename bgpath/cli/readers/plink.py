@@ -1,4 +1,4 @@
-"""A PLINK 1 file set. The genotypes stay on disk, and the .fam file's phenotype is y."""
+"""One or more PLINK sets. The genotypes stay on disk, and the .fam or .psam file's phenotype is y."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bgpath._tables.cells import MISSING
+from bgpath._tables.cells import MISSING, folded
 from bgpath._tables.labels import Array, Labels
 from bgpath.cli.readers.data_file import DataFile, Key
 from bgpath.cli.readers.layout import Layout
+from bgpath.designs.filesets.names import natural_order
 from bgpath.designs.plink import Plink
 from bgpath.errors import InputError
 
@@ -32,9 +33,18 @@ def _phenotype(genotypes: Plink) -> Array:
     return values.cells() if isinstance(values, Labels) else values
 
 
+class _Genotypes(DataFile):
+    def namesakes(self, name: str) -> list[int]:
+        """Every column's name ends in an allele. Looking for a phenotype among a million of them would take seconds."""
+        _, joint, allele = folded(name).rpartition("_")
+        alleles = set(self.matrix.annotations.counted.tolist()) if joint else ()
+        return super().namesakes(name) if allele in map(folded, alleles) else []
+
+
 def read(file: Path, layout: Layout) -> DataFile:
     if layout.transpose:
         raise InputError(f"{file} cannot be transposed: its samples are those of the .fam file")
-    X = Plink(file)
+    # A shell expands chr*.bed with chr10 before chr2. Quoted or not, a pattern should give the same model.
+    X = Plink(sorted([file, *layout.more_files], key=natural_order), **dict(layout.plink))
     keys = [Key("IID", X.sample_ids, families=X.family_ids)]
-    return DataFile.of(file, layout, X, keys, names=X.feature_names, extras={"y": _phenotype(X)})
+    return _Genotypes.of(X.source, layout, X, keys, names=X.feature_names, extras={"y": _phenotype(X)})

@@ -1,0 +1,1 @@
+"""The files behind a `Plink`: their names, their lists of samples and variants, their calls, and the filters."""
