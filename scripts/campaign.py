@@ -15,7 +15,7 @@ if __name__ == "__main__":
     os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.campaign import files, folds, medium, small, sums
+from tests.campaign import covariates, files, folds, medium, small, sums
 from tests.campaign.coverage import FAST_PATHS, fast_paths
 from tests.campaign.verdicts import SOUND, verdict
 
@@ -25,6 +25,7 @@ def parse(arguments):
     parser.add_argument("--size", choices=["small", "medium"], default="small", help="medium reaches the fast paths")
     parser.add_argument("--folds", action="store_true", help="judge the folds and refits of a cross-validation")
     parser.add_argument("--sums", action="store_true", help="fit least squares from its sums of products alone")
+    parser.add_argument("--covariates", action="store_true", help="pass some columns of each problem as covariates")
     parser.add_argument("--count", type=int, default=5000, help="seeds to draw (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first seed (default: 0)")
     parser.add_argument("--only", default="", metavar="PATTERN", help="skip problems whose label does not match")
@@ -36,6 +37,8 @@ def main(arguments=None):
     options = parse(arguments)
     tally = Counter()
     coverage = Counter()
+    judge = folds.verdict if options.folds else sums.verdict if options.sums else verdict
+    judge = covariates.verdict if options.covariates else judge
     for seed in range(options.first, options.first + options.count):
         if options.size == "medium":
             source = medium.draw_recipe(seed)
@@ -45,7 +48,7 @@ def main(arguments=None):
         if not re.search(options.only, case.label):
             continue
         with fast_paths() as reached:
-            found = folds.verdict(case) if options.folds else sums.verdict(case) if options.sums else verdict(case)
+            found = judge(case)
         if found == folds.NOT_JUDGED:
             continue
         coverage.update(reached)

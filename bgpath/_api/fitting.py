@@ -36,6 +36,7 @@ def fit_path(
     max_features: int | None = None,
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    covariates: Any = None,
     missing: str = "refuse",
     penalty_factor: ByFeature | None = None,
     lower: ByFeature | None = None,
@@ -77,9 +78,11 @@ def fit_path(
     offset : array of shape (n,), optional
         A known part of the linear predictor; with a column for each output if there are several.
         Predictions then need one too.
+    covariates : array of shape (n,) or (n, q), Series or data frame, optional
+        Unpenalised columns beside X, of numbers or labels. Results have their `covariate_coef`, and need them.
     missing : "refuse", "mean", "median", "zero" or "drop"
-        What a missing value of X becomes, here and in prediction; "drop" leaves its row out. Under any rule but
-        "refuse", so does a missing response, weight or offset.
+        What a missing value of X or of a covariate becomes, here and in prediction; "drop" leaves its row out. Under
+        any rule but "refuse", so does a missing response, weight or offset.
     penalty_factor : number, array of shape (d,), or dict or Series by name, optional
         Multiplies each column's penalty. 0 leaves a column unpenalised, and inf excludes it.
     lower, upper : number, array of shape (d,), or dict or Series by name, optional
@@ -144,6 +147,7 @@ def fit_path(
         max_features=max_features,
         sample_weight=sample_weight,
         offset=offset,
+        covariates=covariates,
         missing=missing,
         penalty_factor=penalty_factor,
         lower=lower,
@@ -183,7 +187,7 @@ def fit_paths(
     X : array, sparse matrix, data frame or the result of `prepare`, of shape (n, d)
         As for `fit_path`.
     Y : array or data frame, of shape (n, m)
-        A response in each column, for any family whose y is one column. Under any `missing` rule but "refuse", a
+        A response in each column, for any family whose y is one column. Whatever the `missing` rule, a
         missing value leaves its row out of that column's fit alone.
     penalty : Penalty
         As for `fit_path`.
@@ -393,7 +397,7 @@ def lambda_max(
 ) -> float:
     """The least lambda at which every penalised coefficient is zero; infinite for ridge.
 
-    It takes the options of `fit_path` that define the problem: weights, offset, factors, bounds and scaling.
+    It takes the options of `fit_path` that define the problem: weights, offset, covariates, limits and scaling.
     """
     spec = FitSpec(X, y, penalty, family=family, **options)
     return spec.null().lambda_max * spec.problem.response.unit

@@ -7,6 +7,7 @@ import numpy as np
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._degrees_of_freedom.hessians import LossOnColumns
 from bgpath._degrees_of_freedom.manifold import AT_BOUND, Manifold, active_manifold, free_to_move
+from bgpath._results.covariates import with_covariates_as_features
 from bgpath._results.path import Path
 from bgpath._solver.problem import Problem
 
@@ -37,7 +38,8 @@ def _solver_coef(problem: Problem, path: Path, k: int, columns: Indices) -> Matr
 
 def degrees_of_freedom(problem: Problem, penalised: Path, path: Path) -> Vector:
     """For each model of `path`, which is the start of `penalised` or a relaxation of that."""
-    penalised = penalised.head(len(path))
+    penalised = with_covariates_as_features(penalised.head(len(path)))
+    path = with_covariates_as_features(path)
     columns = np.union1d(columns_in_use(penalised), problem.free)
     if problem.intercept:
         columns = np.append(columns, -1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from bgpath import checks, families
 from bgpath._common import frames
+from bgpath._fitting.covariates import joined_reader
 from bgpath._fitting.driver import Driver, Fit, FitSize
 from bgpath._fitting.gram_matrix import GramStore, SharedColumns
 from bgpath._fitting.one_path import FittedPath, PathPlan
@@ -18,12 +19,19 @@ from bgpath._fitting.preparing import encoding_of, reader_of
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec, check_option_names
 from bgpath._tables.by_sample import indexed_by_sample
+from bgpath._tables.covariates import encode_covariates
 from bgpath.designs.base import Design
 from bgpath.errors import InputError
 from bgpath.interfaces.penalty import Penalty
 from bgpath.interfaces.penalty_check import check_penalty
 
 Result = TypeVar("Result")
+
+
+class _ResponseSpec(FitSpec):
+    """Few rows have every one of many responses, so each is fitted on the rows that have it."""
+
+    drops_missing_responses = True
 
 
 def _responses(Y: Any, n: int) -> tuple[list[Any], list[str]]:
@@ -57,6 +65,7 @@ def fit_many_paths(
     *,
     family: Any = "gaussian",
     missing: str = "refuse",
+    covariates: Any = None,
     tol: float = 1e-7,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -78,7 +87,9 @@ def fit_many_paths(
     by_id = indexed_by_sample(encoding.table.ids, Y)  # each column is then matched by its own fit
     responses, names = _responses(Y, n) if by_id is None else _responses(by_id, len(by_id))
     bar = Progress(progress, n_paths=len(responses))
-    design = reader_of(X if isinstance(X, Design) else encoding, threads)
+    encoded = None if covariates is None else encode_covariates(covariates, encoding)
+    design = joined_reader(reader_of(X if isinstance(X, Design) else encoding, threads), encoded)
+    options |= {"family": family, "missing": missing, "covariates": covariates, "tol": tol}
     first_pass = design.counter.passes
     # On disk, the fits form their Gram matrices in one pass, and so none may wait for another's.
     shared = SharedColumns(len(responses), threads) if len(responses) > 1 and not design.on_disk else None
@@ -91,9 +102,7 @@ def fit_many_paths(
         fit.design.counter.passes = first_pass / len(responses)
         fit.design.gram_store = GramStore(shared)
         y = responses[fit.number]
-        spec = FitSpec(
-            fit.design, y, penalty, family=family, missing=missing, tol=tol, n_threads=fit.threads, **options
-        )
+        spec = _ResponseSpec(fit.design, y, penalty, n_threads=fit.threads, **options)
         return finish(plan.solve(spec, fit.interruptible(spec.null()), bar, watch))
 
     size = FitSize(

@@ -11,6 +11,7 @@ from bgpath._common.arrays import Matrix, Vector
 from bgpath._common.quick import any_true, csr_array, greatest, least
 from bgpath._fitting.sparse_rows import SparseRows, sparse_rows, stacked
 from bgpath._fitting.spec import FitSpec
+from bgpath._results.covariates import split_covariates
 from bgpath._results.path import Path
 from bgpath._results.work import work_of
 from bgpath._solver.null_model import NullModel
@@ -100,7 +101,7 @@ class PathBuilder:
             self.stop_reason = "deviance"
         if self._max_features is not None and len(segment.variables) > self._max_features:
             columns = self._problem.split(segment.variables)[1]
-            in_use = (coef[:kept] != 0) & (columns >= 0)
+            in_use = (coef[:kept] != 0) & (columns >= 0) & (columns < self._problem.design.n_features)
             for k in np.flatnonzero(in_use.sum(axis=1) > self._max_features):
                 if len(np.unique(columns[in_use[k]])) > self._max_features:  # a feature may serve several outputs
                     self.stop_reason = "max_features"
@@ -167,12 +168,14 @@ class PathBuilder:
         problem = self._problem
         response = problem.response
         family = self._spec.family
-        d = problem.design.shape[1]
+        width = problem.design.shape[1]
+        d = problem.design.n_features
         parts = self._parts[first_part:]
         rows = self._rows[first_part:]
         whole = parts[0] if len(parts) == 1 else _Part._make(map(np.concatenate, zip(*parts, strict=True)))
         count = len(whole.gap)
-        by_output = tuple([csr_array(*stacked(rows, output), d) for output in range(problem.n_outputs)])
+        by_output = tuple([csr_array(*stacked(rows, output), width) for output in range(problem.n_outputs)])
+        by_output, covariate_coef = split_covariates(by_output, d, family.multi_output)
         intercept = self._intercepts(whole)
         if not family.multi_output:
             intercept = intercept[:, 0]
@@ -182,20 +185,22 @@ class PathBuilder:
             intercept = np.zeros(count)
         units = None
         if problem.penalty.ties_magnitudes:
-            units = np.divide(1, problem.screening_scale, out=np.zeros(d), where=problem.screening_scale > 0)
+            units = np.divide(1, problem.screening_scale, out=np.zeros(width), where=problem.screening_scale > 0)[:d]
+        adaptive_weights = problem.penalty.adaptive_weights
         in_use = np.zeros(d, bool)
         for matrix in by_output:
             in_use[matrix.indices] = True
         return Path(
             lambdas=self._lambdas[self.count - count : self.count].copy(),
             coef=by_output if family.multi_output else by_output[0],
+            covariate_coef=covariate_coef,
             intercept=intercept,
             gap=self._gaps(whole),
             deviance_ratio=1 - whole.loss / self._objective if self._objective else np.zeros(count),
             stop_reason=self.stop_reason,
             tau=whole.penalty * response.unit,
             stationarity=whole.stationarity if problem.penalty.is_concave else None,
-            adaptive_weights=problem.penalty.adaptive_weights,
+            adaptive_weights=None if adaptive_weights is None else adaptive_weights[:d],
             tol=self._spec.tol,
             family=family.name,
             family_object=family.without_rows(),

@@ -18,6 +18,7 @@ from bgpath._fitting.relaxed import Refits
 from bgpath._fitting.ridge import trace_with_components
 from bgpath._fitting.separated import SeparationWatch, warn_of_separation
 from bgpath._fitting.spec import FitSpec
+from bgpath._results.covariates import all_coefficients
 from bgpath._results.path import Path, Solution
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment, Start, trace
@@ -141,9 +142,10 @@ def _start(problem: Problem, start: Solution | None) -> Start | None:
     by_output = np.atleast_2d(start.coef)
     if len(by_output) != problem.n_outputs:
         raise InputError(f"start has {len(by_output)} coefficient vectors, but this fit has {problem.n_outputs}")
-    d = problem.design.shape[1]
-    checked = [checks.vector("start.coef", coef, d, "column") for coef in by_output]
-    within_bounds = np.clip(checked, problem.limits.lower, problem.limits.upper)
+    for coef in by_output:
+        checks.vector("start.coef", coef, problem.design.n_features, "column")
+    by_output = np.atleast_2d(all_coefficients(start, len(problem.design.covariate_names)))
+    within_bounds = np.clip(by_output, problem.limits.lower, problem.limits.upper)
     return Start(start.lam / problem.response.unit, problem.in_solver_units(within_bounds))
 
 

@@ -11,9 +11,12 @@ from bgpath import checks
 from bgpath._common.arrays import Vector
 from bgpath._common.frames import Names
 from bgpath._common.quick import filled, greatest, least
+from bgpath._fitting.covariates import joined_reader, widened_limits
 from bgpath._fitting.preparing import reader_of
+from bgpath._fitting.widened_penalty import widened_penalty
 from bgpath._solver.problem import Problem
 from bgpath._tables.encoding import Encoding
+from bgpath._tables.schema import Indicators, Schema
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.errors import InputError
 from bgpath.families.base import Family
@@ -64,6 +67,10 @@ def _sizes(design: Design, weights: Vector, moments: Moments, centred: bool) -> 
     return sizes
 
 
+def _kind_of(design: Design, column: int) -> str:
+    return "X column" if column < design.n_features else "covariate"
+
+
 def _inverse_scales(design: Design, size: Vector, limits: Limits, standardize: bool) -> Vector:
     """What multiplies each column: 0 excludes it."""
     largest_factor = limits.factor.item(0) if limits.factor.strides == (0,) else greatest(limits.factor)
@@ -81,7 +88,9 @@ def _inverse_scales(design: Design, size: Vector, limits: Limits, standardize: b
         if extreme.any():
             j = int(extreme.argmax())
             name = design.column_name(j)
-            raise InputError(f"X column {name} varies by about {size[j]:.0e}; rescale it, or use standardize=True")
+            raise InputError(
+                f"{_kind_of(design, j)} {name} varies by about {size[j]:.0e}; rescale it, or use standardize=True"
+            )
     return inv_scale
 
 
@@ -99,8 +108,10 @@ def _check_rows_of_zero_weight(design: Design, moments: Moments, scaling: Scalin
     typical = moments.std + np.abs(moments.mean)
     overflowing = (design.unweighted_moments.std / LARGEST_RATIO > typical) & (scaling.inv_scale > 0)
     if overflowing.any():
-        name = design.column_name(int(overflowing.argmax()))
-        raise InputError(f"X column {name} is over 1e280 times larger in a row of zero weight")
+        j = int(overflowing.argmax())
+        raise InputError(
+            f"{_kind_of(design, j)} {design.column_name(j)} is over 1e280 times larger in a row of zero weight"
+        )
 
 
 def build_problem(
@@ -109,6 +120,7 @@ def build_problem(
     penalty: Penalty,
     family: Family,
     tol: float = Problem.tol,
+    covariates: Encoding | None = None,
     *,
     sample_weight: Any = None,
     offset: Any = None,
@@ -119,9 +131,13 @@ def build_problem(
     standardize: bool = True,
     n_threads: int | None = None,
 ) -> Problem:
-    """Check everything, the cheap things before X is read."""
+    """Check everything, the cheap things before X is read. The penalty, factors and bounds are for X's columns.
+
+    A design may have its `covariates` beside it already.
+    """
     check_penalty(penalty)
-    n, d = X.shape
+    n = X.shape[0]
+    d = X.n_features if isinstance(X, Design) else X.shape[1]
     fit_intercept = checks.flag("fit_intercept", fit_intercept)
     standardize = checks.flag("standardize", standardize)
     threads = checks.threads(n_threads)
@@ -140,12 +156,14 @@ def build_problem(
     if standardize:
         response = family.standardized(response)
 
-    design = reader_of(X, threads)
+    design = joined_reader(reader_of(X, threads), covariates)
+    n_covariates = design.shape[1] - d
+    limits = widened_limits(limits, n_covariates)
     are_equal = sample_weight is None or least(weights) == greatest(weights)
     moments = design.unweighted_moments if are_equal else design.moments(weights, threads)
     spread = _sizes(design, weights, moments, centred)
     scaling = Scaling(
-        centre=design.centres(moments) if centred else np.zeros(d),
+        centre=design.centres(moments) if centred else np.zeros(d + n_covariates),
         inv_scale=_inverse_scales(design, spread, limits, standardize),
     )
     if moments is not design.unweighted_moments:
@@ -156,7 +174,7 @@ def build_problem(
         spread=spread,
         weights=weights,
         response=response,
-        penalty=penalty,
+        penalty=widened_penalty(penalty, d, n_covariates),
         limits=limits,
         intercept=intercept,
         threads=threads,
@@ -166,15 +184,21 @@ def build_problem(
     return with_reference_levels(problem)
 
 
+def _categoricals(schema: Schema) -> list[Indicators]:
+    """Those of X and of any covariates, by their places among the solver's columns."""
+    of_covariates = () if schema.covariates is None else schema.covariates.categoricals
+    return [*schema.categoricals, *(replace(each, first=schema.n_features + each.first) for each in of_covariates)]
+
+
 def with_reference_levels(problem: Problem) -> Problem:
     """Exclude the first indicator of each unpenalised column of labels, if together they repeat the intercept."""
     design = problem.design
     factor, lower, upper = problem.limits
-    if design.encoding is None or not design.encoding.schema.categoricals or not len(problem.free):
+    if design.encoding is None or not len(problem.free) or not (categoricals := _categoricals(design.encoding.schema)):
         return problem
     inv_scale = problem.scaling.inv_scale.copy()
     has_constant = problem.intercept or problem.response.baseline is not None  # a baseline hazard absorbs one too
-    for categorical in design.encoding.schema.categoricals:
+    for categorical in categoricals:
         features = np.arange(categorical.first, categorical.features.stop)
         unconstrained = (factor[features] == 0) & (lower[features] == -np.inf) & (upper[features] == np.inf)
         if categorical.unindicated or not unconstrained.all():

@@ -11,14 +11,19 @@ import numpy as np
 
 from bgpath import checks, families
 from bgpath._common.arrays import Indices, Vector
+from bgpath._common.quick import replaced
+from bgpath._fitting.covariates import for_results
 from bgpath._fitting.family_estimate import with_estimate
 from bgpath._fitting.groups import warn_of_nearly_dependent, with_groups
 from bgpath._fitting.preparing import encoding_of
 from bgpath._fitting.problem_builder import build_problem
+from bgpath._fitting.widened_penalty import widened_penalty
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import Problem
 from bgpath._tables.by_name import in_feature_order
 from bgpath._tables.by_sample import in_row_order, settled_rows
+from bgpath._tables.covariates import check_rows_of_response, encode_covariates, with_covariates
+from bgpath._tables.encoding import Encoding
 from bgpath._tables.formulas import plain_response
 from bgpath._tables.schema import Schema
 from bgpath.designs.base import Design
@@ -44,8 +49,12 @@ def _warn_of_dependent(problem: Problem, columns: Indices) -> None:
 
 def _with_weights(problem: Problem, piloted: Penalty) -> Problem:
     """A column whose weight is infinite is excluded, like one whose penalty factor is."""
-    assert piloted.adaptive_weights is not None
-    factor = problem.limits.factor * piloted.adaptive_weights
+    weights = piloted.adaptive_weights
+    assert weights is not None
+    if len(weights) < problem.design.shape[1]:  # covariates stay unpenalised
+        weights = np.append(weights, np.ones(len(problem.design.covariate_names)))
+        piloted = replaced(piloted, adaptive_weights=weights)
+    factor = problem.limits.factor * weights
     scaling = problem.scaling._replace(inv_scale=np.where(factor < np.inf, problem.scaling.inv_scale, 0.0))
     return replace(problem, penalty=piloted, limits=problem.limits._replace(factor=factor), scaling=scaling)
 
@@ -60,7 +69,12 @@ class FitSpec:
 
     `penalty` is the user's. If it needs a pilot, that is fitted at once, and its weights become penalty factors of
     `problem`. `unpiloted` is the problem without them.
+
+    Any covariates are the last columns of the problem's design, which carries them into every subset. `options`,
+    `penalty` and `feature_names` are for X's own columns.
     """
+
+    drops_missing_responses = False  # even where the rule for missing values is to refuse them
 
     def __init__(
         self,
@@ -71,6 +85,7 @@ class FitSpec:
         family: str | Family = "gaussian",
         tol: float = 1e-7,
         missing: str = "refuse",
+        covariates: Any = None,
         **options: Any,
     ) -> None:
         check_option_names(options)
@@ -82,11 +97,18 @@ class FitSpec:
         self.feature_names = encoding.schema.feature_names
         self.y = plain_response(y)
         self.options = options
+        check_rows_of_response(encoding.table.ids, self.y, covariates)
+        encoded = None
+        if covariates is not None and encoding.schema.covariates is None:  # or else X is a design that has them
+            encoded = encode_covariates(covariates, encoding)
+            self._encoding = with_covariates(encoding, encoded)
         self._settle_rows()
         for name, default in UNLISTED.items():
             if options.get(name) is not None:
                 options[name] = in_feature_order(name, options[name], encoding.schema, default)
-        self._build_problem(X if isinstance(X, Design) else encoding, penalty.for_features(encoding.schema))
+        self._build_problem(
+            X if isinstance(X, Design) else encoding, penalty.for_features(self._encoding.schema), encoded
+        )
 
     def _settle_rows(self) -> None:
         """Check that the arguments' rows are X's, and take the weight from any that are to be left out."""
@@ -97,7 +119,8 @@ class FitSpec:
             check_not_surv(self.y, self.family.name)
         by_row = {"y": self.y, "sample_weight": options.get("sample_weight"), "offset": options.get("offset")}
         by_row |= self.family.row_arguments()
-        by_row = settled_rows(encoding.table.ids, by_row, n, encoding.drops_rows, encoding.incomplete)
+        drops_rows = encoding.drops_rows or self.drops_missing_responses
+        by_row = settled_rows(encoding.table.ids, by_row, n, drops_rows, encoding.incomplete)
         self.y = by_row.pop("y")
         options |= {name: value for name in ("sample_weight", "offset") if (value := by_row.pop(name)) is not None}
         self.family = self.family.with_row_arguments(by_row)
@@ -108,9 +131,9 @@ class FitSpec:
             options["sample_weight"] = weights
         self._given = self.family, weights  # from which each subset makes any estimate of its own
 
-    def _build_problem(self, X: Any, penalty: Penalty) -> None:
+    def _build_problem(self, X: Any, penalty: Penalty, covariates: Encoding | None = None) -> None:
         family, weights = self._given
-        self.unpiloted = build_problem(X, self.y, penalty, family, self.tol, **self.options)
+        self.unpiloted = build_problem(X, self.y, penalty, family, self.tol, covariates, **self.options)
         if family.awaits_estimate:
             self.family, self.unpiloted = with_estimate(family, self.unpiloted, self.y, self.options, weights)
         # Whole weights count rows. The scale of any others means nothing.
@@ -139,10 +162,12 @@ class FitSpec:
         return [ordered[name] for name in arguments]
 
     def schema_for(self, used: Indices) -> Schema:
-        """That of a model with these features in use. A subset's models predict only from the design itself."""
+        """That of a model with these of X's features in use. A subset's models predict only from the design itself."""
         if self._is_subset:
             return self._encoding.schema
-        return with_groups(self._encoding.schema_for(self.problem.design, used), self.problem, used)
+        design = self.problem.design
+        schema = with_groups(self._encoding.schema_for(design, used), self.problem, used)
+        return for_results(schema, design) if design.covariate_names else schema
 
     def null(self) -> NullModel:
         """The top of a new path, with a warning if there is nothing below it."""
@@ -168,15 +193,18 @@ class FitSpec:
     def checked(self, penalty: Penalty) -> Penalty:
         """A penalty that fits these features, with its parameters in their order."""
         penalty = penalty.for_features(self._encoding.schema)
-        penalty.check_size(self.problem.design.shape[1])
+        penalty.check_size(self.problem.design.n_features)
         return penalty
 
     def with_penalty(self, penalty: Penalty, piloted: Penalty | None = None) -> FitSpec:
         """`piloted` is the problem's penalty from an earlier call on the same rows. It saves fitting a pilot again."""
         other = copy.copy(self)
         if penalty is not self.penalty:
-            other.unpiloted = replace(self.unpiloted, penalty=self.checked(penalty))
-            other._set_penalty(other.unpiloted.penalty, piloted)
+            design = self.unpiloted.design
+            penalty = self.checked(penalty)
+            widened = widened_penalty(penalty, design.n_features, len(design.covariate_names))
+            other.unpiloted = replace(self.unpiloted, penalty=widened)
+            other._set_penalty(penalty, piloted)
         return other
 
     def with_tol(self, tol: float) -> FitSpec:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bgpath import families
@@ -15,6 +16,7 @@ from bgpath._results.prediction import Coefficients, Reals, new_linear_predictor
 from bgpath._results.variants import WithVariants
 from bgpath._tables.groups import Groups
 from bgpath._tables.schema import Schema
+from bgpath._tables.table import listed
 from bgpath.errors import InputError
 from bgpath.families.base import Family
 from bgpath.families.baseline_hazard import Baseline
@@ -40,6 +42,7 @@ class Fitted(WithVariants, Storable, ABC):
     family_object: Family = None  # type: ignore[assignment]  # it is filled in for a file that has only the name
     output_names: tuple[str, ...] | None = None  # of the columns of a y with several responses
     adaptive_weights: Reals | None = None  # of the adaptive lasso: what its pilot multiplied each penalty factor by
+    covariate_coef: Reals | None = None  # shaped as `intercept` is, with one more axis, the last, for the covariates
 
     def __post_init__(self) -> None:
         if not isinstance(self.family_object, Family):
@@ -52,23 +55,46 @@ class Fitted(WithVariants, Storable, ABC):
     def _n_outputs(self) -> int | None:
         """None if results have no axis for the outputs."""
 
-    def _link(self, X: Any, by_row: dict[str, Any], unseen: str, absent: str) -> tuple[Reals, dict[str, Any]]:
+    def _needed(self, covariates: Any) -> Any:
+        """The user's covariates, or None if they are to add nothing."""
+        if isinstance(covariates, int | float) and covariates == 0:
+            return None
+        schema = self.schema.covariates
+        if schema is None and covariates is not None:
+            raise InputError("the model was fitted without covariates, so it cannot use any")
+        if schema is not None and covariates is None:
+            names = f" ({listed(schema.column_names)})" if schema.named else ""
+            raise InputError(
+                f"the model was fitted with covariates{names}, so give these rows' covariates too, "
+                "or covariates=0 to leave out their terms"
+            )
+        return covariates
+
+    def _link(
+        self, X: Any, by_row: dict[str, Any], unseen: str, absent: str, covariates: Any
+    ) -> tuple[Reals, dict[str, Any]]:
         """The linear predictor, with an axis for the models."""
         if self.has_offset and by_row["offset"] is None:
             raise InputError(
                 "the model was fitted with an offset, so give these rows' offset too, or offset=0 for none"
             )
         by_row = by_row | {"offset": in_output_order("offset", by_row["offset"], self.output_names)}
-        return new_linear_predictor(self._coefficients(), self.schema, X, by_row, unseen, absent)
+        return new_linear_predictor(
+            self._coefficients(), self.schema, X, by_row, unseen, absent, self._needed(covariates), self.covariate_coef
+        )
 
-    def _predict(self, X: Any, offset: ArrayLike | None, scale: str, unseen: str, absent: str) -> NDArray[Any]:
-        eta, _ = self._link(X, {"offset": offset}, unseen, absent)
+    def _predict(
+        self, X: Any, offset: ArrayLike | None, scale: str, unseen: str, absent: str, covariates: Any
+    ) -> NDArray[Any]:
+        eta, _ = self._link(X, {"offset": offset}, unseen, absent, covariates)
         return on_scale(eta, scale, self.family_object, self.classes)
 
-    def _survival(self, X: Any, times: ArrayLike, by_row: dict[str, Any], unseen: str, absent: str) -> Reals:
+    def _survival(
+        self, X: Any, times: ArrayLike, by_row: dict[str, Any], unseen: str, absent: str, covariates: Any
+    ) -> Reals:
         if self.baseline is None:
             raise InputError(f"survival curves need the cox family, not {self.family}")
-        eta, by_row = self._link(X, by_row, unseen, absent)
+        eta, by_row = self._link(X, by_row, unseen, absent, covariates)
         return self.baseline.survival(eta, times, by_row["strata"])
 
     def _check_names(self, d: int) -> None:
@@ -80,6 +106,15 @@ class Fitted(WithVariants, Storable, ABC):
             raise ValueError("it does not have one name for each output")
         if self.schema.n_features != d:
             raise ValueError("its schema describes other features than the model's")
+        names = self.covariate_names
+        expected = None if names is None else (*np.shape(vars(self)["intercept"]), len(names))
+        if (None if self.covariate_coef is None else self.covariate_coef.shape) != expected:
+            raise ValueError("it does not have one coefficient for each covariate")
+
+    @property
+    def covariate_names(self) -> tuple[str, ...] | None:
+        """One for each entry of `covariate_coef`, along its last axis. A column of labels gives its indicators'."""
+        return None if self.schema.covariates is None else self.schema.covariates.names_as_covariates
 
     @property
     def outputs(self) -> list[Any] | None:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from bgpath import checks
 from bgpath._common import frames
 from bgpath._results import by_group, criteria
+from bgpath._results.covariates import n_covariate_coefficients
 from bgpath._results.fitted import Fitted
 from bgpath._results.prediction import Coefficients, Reals
 from bgpath._results.solution import Solution
@@ -34,6 +35,8 @@ class Path(Fitted):
     coef : csr_array of shape (K, d)
         For the multinomial and multigaussian families, a tuple with one for each output.
     intercept : array of shape (K,), or (K, outputs)
+    covariate_coef : array of shape (K, q) or (K, outputs, q), or None
+        For the `covariate_names`. Covariates are not features, and only the degrees of freedom count them.
     gap : array of shape (K,)
         Proved bounds on the objective's excess over its minimum, as shares of the null objective. For MCP and
         SCAD the objective is that of each model's convex step: the lasso whose weights are the penalty's slopes there.
@@ -75,14 +78,14 @@ class Path(Fitted):
     deviance_ratio: Reals
     tau: Reals
     stop_reason: str
-    # The degrees of freedom, or until their first use what works them out. None stands for `n_coefficients`.
+    # The degrees of freedom, or until their first use what works them out. None counts the non-zero coefficients.
     effective_df: Reals | Callable[[Path], Reals] | None = None
     work: Work | None = None
     stationarity: Reals | None = None
 
     @property
     def _by_lambda(self) -> tuple[str, ...]:
-        return _BY_LAMBDA if self.stationarity is None else (*_BY_LAMBDA, "stationarity")
+        return (*_BY_LAMBDA, *(name for name in ("stationarity", "covariate_coef") if getattr(self, name) is not None))
 
     @property
     def by_class(self) -> tuple[sp.csr_array, ...]:
@@ -125,7 +128,9 @@ class Path(Fitted):
     def degrees_of_freedom(self) -> Reals:
         """Each model's effective degrees of freedom, without the intercept. NaN where they cannot be worked out."""
         self.complete()
-        return np.array(self.n_coefficients if self.effective_df is None else self.effective_df, np.float64)
+        if self.effective_df is not None:
+            return np.array(self.effective_df, np.float64)
+        return self.n_coefficients + n_covariate_coefficients(self)
 
     def _n_outputs(self) -> int | None:
         return len(self.coef) if isinstance(self.coef, tuple) else None
@@ -187,6 +192,8 @@ class Path(Fitted):
         common = {name: getattr(self, name) for name in _COMMON}
         if self.baseline is not None:
             common["baseline"] = replace(self.baseline, log_steps=blended(self.baseline.log_steps)[None])
+        if self.covariate_coef is not None:
+            common["covariate_coef"] = blended(self.covariate_coef)
         if self.stationarity is not None:  # like the gap, it is known only on the grid
             common["stationarity"] = float(blended(self.stationarity)) if len(shares) == 1 else np.nan
         if not isinstance(self.coef, tuple):
@@ -203,6 +210,7 @@ class Path(Fitted):
         offset: ArrayLike | None = None,
         scale: str = "response",
         *,
+        covariates: Any = None,
         unseen: str = "refuse",
         absent: str = "refuse",
     ) -> NDArray[Any]:
@@ -212,7 +220,7 @@ class Path(Fitted):
         -------
         array of shape (n, K), or (n, K, outputs) if there are several and `scale` is not "class"
         """
-        return self._predict(X, offset, scale, unseen, absent)
+        return self._predict(X, offset, scale, unseen, absent, covariates)
 
     def survival(
         self,
@@ -221,11 +229,12 @@ class Path(Fitted):
         offset: ArrayLike | None = None,
         strata: ArrayLike | None = None,
         *,
+        covariates: Any = None,
         unseen: str = "refuse",
         absent: str = "refuse",
     ) -> Reals:
         """For a Cox model, each row's probability of outliving each time, of shape (n, K, times)."""
-        return self._survival(X, times, {"offset": offset, "strata": strata}, unseen, absent)
+        return self._survival(X, times, {"offset": offset, "strata": strata}, unseen, absent, covariates)
 
     def criterion(self, name: str = "bic", *, gamma: float = 1.0, sigma: float | None = None) -> Reals:
         """The "aic", "bic" or "ebic" of each model. `gamma` is the EBIC's, and `sigma` a known Gaussian noise level."""

@@ -10,8 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from bgpath._common.quick import replaced
 from bgpath._tables.applying import NewRows
 from bgpath._tables.by_sample import in_row_order
+from bgpath._tables.covariates import check_height, in_rows_of, naming_covariates
 from bgpath._tables.rows import without_missing
 from bgpath._tables.schema import Schema
 from bgpath.errors import InputError
@@ -62,6 +64,11 @@ class Coefficients(NamedTuple):
 
         return cls(used=used, of=of, intercept=np.array(intercept, ndmin=2), multi_output=coef.ndim == 2)
 
+    def of_covariates(self, coef: Reals) -> Coefficients:
+        """Those of the same models' covariates, from their `covariate_coef`."""
+        by_covariate = np.moveaxis(coef.reshape(*self.intercept.shape, coef.shape[-1]), 2, 0)
+        return self._replace(used=np.flatnonzero(by_covariate.any(axis=(1, 2))), of=by_covariate.__getitem__)
+
     def constant_part(self, offset: Any, n: int) -> Reals:
         """The offset plus the intercept, of shape (rows, models, outputs)."""
         if self.multi_output:
@@ -75,12 +82,36 @@ class Coefficients(NamedTuple):
         with serial_blas() if len(eta) * coef.size > _NEVER_THREADED else nullcontext():
             eta += (values @ coef).reshape(eta.shape)
 
+    def add_products(self, eta: Reals, new_rows: NewRows) -> None:
+        for places in new_rows.blocks():
+            self.add_product(eta, self.used[places], new_rows.read(places))
+
     def squeezed(self, eta: Reals) -> Reals:
         return eta if self.multi_output else eta[:, :, 0]
 
 
+def _add_covariates(
+    eta: Reals, coefficients: Coefficients, schema: Schema, covariates: Any, row_labels: Any, unseen: str
+) -> None:
+    """A row that the rule for missing values leaves out gets NaN."""
+    header, lacking = in_rows_of(row_labels, covariates, needed=schema.missing == "refuse")
+    no_means = replaced(schema, means=np.full(len(schema.used), np.nan))  # so `absent=` is not offered as a remedy
+    with naming_covariates():
+        new_rows = NewRows(no_means, header, coefficients.used, unseen)
+        check_height(new_rows.height, len(eta))
+        coefficients.add_products(eta, new_rows)
+    eta[new_rows.incomplete if lacking is None else new_rows.incomplete | lacking] = np.nan
+
+
 def new_linear_predictor(
-    coefficients: Coefficients, schema: Schema, X: Any, by_row: dict[str, Any], unseen: str, absent: str
+    coefficients: Coefficients,
+    schema: Schema,
+    X: Any,
+    by_row: dict[str, Any],
+    unseen: str,
+    absent: str,
+    covariates: Any = None,
+    covariate_coef: Reals | None = None,
 ) -> tuple[Reals, dict[str, Any]]:
     """By row, model and any output, with NaN in rows that the rule for missing values leaves out.
 
@@ -93,8 +124,10 @@ def new_linear_predictor(
         by_row, kept = without_missing(by_row, new_rows.height, lacking)
         left_out |= ~kept
     eta = coefficients.constant_part(by_row["offset"], new_rows.height)
-    for places in new_rows.blocks():
-        coefficients.add_product(eta, coefficients.used[places], new_rows.read(places))
+    if covariates is not None and covariate_coef is not None and schema.covariates is not None:
+        of_covariates = coefficients.of_covariates(covariate_coef)
+        _add_covariates(eta, of_covariates, schema.covariates, covariates, new_rows.row_labels, unseen)
+    coefficients.add_products(eta, new_rows)
     if schema.missing != "refuse":
         eta[left_out] = np.nan
     return coefficients.squeezed(eta), by_row

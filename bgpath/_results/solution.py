@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bgpath._common import frames
 from bgpath._results.by_group import groups_of, is_by_group
+from bgpath._results.covariates import with_covariate_rows
 from bgpath._results.fitted import Fitted
 from bgpath._results.prediction import Coefficients, Reals
 
@@ -32,6 +33,8 @@ class Solution(Fitted):
     lam : float
     coef : array of shape (d,), or (outputs, d) for the multinomial and multigaussian families
     intercept : float, or array of shape (outputs,)
+    covariate_coef : array of shape (q,) or (outputs, q), or None
+        For the `covariate_names`. Covariates are not features, and so are never in `support`.
     gap : float
         A proved bound on the objective's excess over its minimum, as a share of the null objective.
     converged : bool
@@ -110,6 +113,7 @@ class Solution(Fitted):
     def table(self, by: str = "feature") -> Any:
         """A pandas frame of the features in use and their coefficients, with a column for each output.
 
+        Any covariates come first, and the column "covariate" marks them.
         With `by="group"` it has the groups in use: each one's features, how many of those are in use, and its norm.
         """
         support = self.support
@@ -120,7 +124,7 @@ class Solution(Fitted):
             return frames.table({"group": groups.labels[places]} | sizes)
         titles = ["coef"] if self.outputs is None else [f"coef_{label}" for label in self.outputs]
         by_output = dict(zip(titles, np.atleast_2d(self.coef)[:, support], strict=True))
-        return frames.table({"feature": self.selected, "column": support} | by_output)
+        return frames.table(with_covariate_rows({"feature": self.selected, "column": support} | by_output, self))
 
     def _n_outputs(self) -> int | None:
         return len(self.coef) if self.coef.ndim == 2 else None
@@ -139,6 +143,7 @@ class Solution(Fitted):
         offset: ArrayLike | None = None,
         scale: str = "response",
         *,
+        covariates: Any = None,
         unseen: str = "refuse",
         absent: str = "refuse",
     ) -> NDArray[Any]:
@@ -151,6 +156,8 @@ class Solution(Fitted):
         offset : number, or array of shape (n,) or (n, outputs)
             Needed if the model was fitted with one.
         scale : "response", "link" or "class"
+        covariates : array, Series or data frame, or 0
+            Needed if the model was fitted with some. They are matched as X's columns are. 0 leaves out their terms.
         unseen : "refuse" or "missing"
             With "missing", a new label counts as a missing value.
         absent : "refuse" or "mean"
@@ -161,7 +168,7 @@ class Solution(Fitted):
         -------
         array of shape (n,), or (n, outputs) if there are several and `scale` is not "class"
         """
-        return self._predict(X, offset, scale, unseen, absent)[:, 0]
+        return self._predict(X, offset, scale, unseen, absent, covariates)[:, 0]
 
     def survival(
         self,
@@ -170,11 +177,12 @@ class Solution(Fitted):
         offset: ArrayLike | None = None,
         strata: ArrayLike | None = None,
         *,
+        covariates: Any = None,
         unseen: str = "refuse",
         absent: str = "refuse",
     ) -> Reals:
         """For a Cox model, each row's probability of outliving each time, of shape (n, times)."""
-        return self._survival(X, times, {"offset": offset, "strata": strata}, unseen, absent)[:, 0]
+        return self._survival(X, times, {"offset": offset, "strata": strata}, unseen, absent, covariates)[:, 0]
 
     def __repr__(self) -> str:
         return (

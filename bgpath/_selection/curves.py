@@ -164,12 +164,13 @@ class CrossValidation(Storable):
         offset: ArrayLike | None = None,
         scale: str = "response",
         *,
+        covariates: Any = None,
         rule: str = "1se",
         unseen: str = "refuse",
         absent: str = "refuse",
     ) -> NDArray[Any]:
         """`Solution.predict`, for the model that `best(rule)` gives."""
-        return self.best(rule).predict(X, offset, scale, unseen=unseen, absent=absent)
+        return self.best(rule).predict(X, offset, scale, covariates=covariates, unseen=unseen, absent=absent)
 
     def match_variants(self, cohort: Any, *, rule: str = "1se") -> VariantMatch:
         """`Solution.match_variants`, for the model that `best(rule)` gives."""

@@ -201,7 +201,8 @@ def stability_selection(
     spec = FitSpec(X, y, penalty, **options)
     [groups] = spec.in_row_order(groups=groups)
     problem = spec.problem
-    grouping = problem.penalty.grouping
+    d = problem.design.n_features
+    grouping = spec.penalty.grouping
     if wants_groups and grouping is None:
         raise InputError(f'by="group" needs a penalty with groups, such as GroupLasso, not {problem.penalty!r}')
     counted = grouping if grouping and (grouping.selects_groups if by is None else wants_groups) else None
@@ -209,7 +210,7 @@ def stability_selection(
     assigner = FoldAssigner(Observed(spec), groups, stratify, seed)
     null = NullModel(problem)
     top = _top(null)
-    is_candidate = (spec.unpiloted if spec.penalty.needs_pilot else null.problem).screening_scale > 0
+    is_candidate = (spec.unpiloted if spec.penalty.needs_pilot else null.problem).screening_scale[:d] > 0
     n_columns = int(np.count_nonzero(is_candidate))
     candidates = n_columns if counted is None else int(np.count_nonzero(counted.counts(is_candidate)))
     if most is None:  # a half cannot tell more features apart than about half its rows
@@ -227,6 +228,7 @@ def stability_selection(
         known = subsamples.fit_on_grams(null)
         del null  # to free its screen
         chosen = subsamples.fit_the_rest(known)
+    chosen = [Entries(columns[columns < d], rows[columns < d], gaps) for columns, rows, gaps in chosen]  # no covariates
     columns = np.concatenate([entries.columns for entries in chosen])
     gaps = np.zeros(max(1, *(len(entries.gaps) for entries in chosen)))
     for entries in chosen:
@@ -237,7 +239,7 @@ def stability_selection(
     warn_if_unconverged(lambdas[: len(gaps)], gaps, spec.tol, " in some subsample")
     result = Stability(
         lambdas=lambdas[: len(gaps)],
-        frequencies=_frequencies(chosen, problem.design.shape[1], len(gaps)),
+        frequencies=_frequencies(chosen, d, len(gaps)),
         threshold=threshold,
         mean_selected=penalised / len(chosen),
         n_candidates=n_columns,

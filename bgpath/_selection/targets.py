@@ -107,8 +107,8 @@ def fit_to_target(
     k = None if k is None else checks.count("k", k, least=0)
     with closing(Progress(progress)) as bar:
         spec = FitSpec(X, y, penalty, **options)
-        if k is not None and k > spec.problem.design.shape[1]:
-            raise InputError(f"k is {k:,}, but X has only {spec.problem.design.shape[1]:,} columns")
+        if k is not None and k > spec.problem.design.n_features:
+            raise InputError(f"k is {k:,}, but X has only {spec.problem.design.n_features:,} columns")
         search = _Search(spec, bar)
         model = _within_budget(search, tau) if tau is not None else _with_features(search, k or 0)
         return search.solve(model.lam, model, relax) if relax else model
@@ -226,7 +226,9 @@ def _between(search: _Search, within: Solution, beyond: Solution, spend: float, 
     """
     weight = (spend - within.tau) / (beyond.tau - within.tau)
     ends = _constrained(search, within, tau), _constrained(search, beyond, tau)
-    names = ("lam", "coef", "intercept", "gap", "deviance_ratio", "tau")
+    names = ["lam", "coef", "intercept", "gap", "deviance_ratio", "tau"]
+    if within.covariate_coef is not None:
+        names.append("covariate_coef")
     first, second = ({name: getattr(end, name) for name in names} for end in ends)
     blend = replace(within, **{name: first[name] + weight * (second[name] - first[name]) for name in names})
     return replace(blend, schema=search.spec.schema_for(blend.support))

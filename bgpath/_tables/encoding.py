@@ -37,7 +37,7 @@ class Encoding:
     table: Table
     matrix: Any
     schema: Schema
-    drops_rows: bool = False  # whether a row with a missing response, weight or offset is left out
+    rule: str = "refuse"  # the user's, for missing values. A PLINK set may have another, which is the schema's.
     incomplete: Array | None = None  # the rows that the rule "drop" leaves out
     filled: FilledColumns | None = None
 
@@ -49,6 +49,11 @@ class Encoding:
     def feature_names(self) -> tuple[str, ...] | None:
         return self.schema.feature_names
 
+    @property
+    def drops_rows(self) -> bool:
+        """Whether a row with a missing response, weight or offset is left out."""
+        return self.rule != "refuse"
+
     def with_rule(self, rule: str) -> Encoding:
         """For a fit that names a rule for missing values after X was prepared."""
         rule, own = checks.choice("missing", rule, MISSING_RULES), self.schema.missing
@@ -56,7 +61,7 @@ class Encoding:
             return self
         if own not in ("refuse", rule) and not (rule == "drop" and isinstance(self.matrix, Plink)):
             raise InputError(f"missing is {rule!r}, but X was prepared with {own!r}")
-        return replace(self, schema=replace(self.schema, missing=rule if own == "refuse" else own), drops_rows=True)
+        return replace(self, schema=replace(self.schema, missing=rule if own == "refuse" else own), rule=rule)
 
     @property
     def is_recoded(self) -> bool:
@@ -101,7 +106,7 @@ def encode(table: Table, rule: str) -> Encoding:
         return _genotypes(table, rule)
     is_plain = table.slots is None and not table.labels and table.width > 0
     if is_plain and (rule == "refuse" or isinstance(table.matrix, Design)):
-        return Encoding(table, table.matrix, _schema(table, rule), rule != "refuse")
+        return Encoding(table, table.matrix, _schema(table, rule), rule)
     # A stray cell among numbers, such as a row of units, explains the other columns' troubles too.
     for j in sorted(table.labels, key=lambda j: not any(level[-1:].isdigit() for level in table.labels[j].levels[:3])):
         check_labels(table, j)
@@ -127,7 +132,7 @@ def encode(table: Table, rule: str) -> Encoding:
         filled += filled_labels
     joined = _joined(filled) if filled else None
     incomplete = joined.masks.sum(axis=1) > 0 if joined is not None and rule == "drop" else None
-    return Encoding(table, matrix, schema, rule != "refuse", incomplete, joined)
+    return Encoding(table, matrix, schema, rule, incomplete, joined)
 
 
 def _schema(table: Table, rule: str) -> Schema:
@@ -245,4 +250,4 @@ def _genotypes(table: Table, rule: str) -> Encoding:
         X.missing = rule
     schema = _schema(table, rule if X.missing == "refuse" else X.missing)
     schema = replace(schema, other_bases=other_bases(X))
-    return Encoding(replace(table, matrix=X), X, schema, schema.missing != "refuse")
+    return Encoding(replace(table, matrix=X), X, schema, schema.missing if rule == "refuse" else rule)

@@ -55,6 +55,7 @@ class Schema(Storable):
     terms: tuple[str, ...] | None = None  # if the table was a model matrix: the term that each feature came from
     groups: Groups | None = None  # those of the model's penalty
     other_bases: str | None = None  # of a PLINK set: each variant's other allele, or N, as evidence of its strand
+    covariates: Schema | None = None  # that of the model's unpenalised columns beside this table
 
     # These describe only the features in use, which `used` lists in ascending order. NaN and "0" stand for unknown.
     used: Array = field(default_factory=lambda: np.empty(0, np.int64))
@@ -95,6 +96,11 @@ class Schema(Storable):
 
     def feature_name(self, feature: int) -> str:
         return str(feature) if self.feature_names is None else self.feature_names[feature]
+
+    @property
+    def names_as_covariates(self) -> tuple[str, ...]:
+        """The features' names or, if they have none, ones that differ from those of an unnamed X."""
+        return self.feature_names or tuple(f"covariate{j}" for j in range(self.n_features))
 
     def column_name(self, feature: int) -> str:
         """That of the column which a feature came from."""
@@ -154,6 +160,8 @@ class Schema(Storable):
             raise ValueError("it does not have one term for each column")
         if self.groups is not None and len(self.groups.of_feature) != self.n_features:
             raise ValueError("it does not have one group for each column")
+        if not isinstance(self.covariates, Schema | None):
+            raise ValueError("its covariates have no schema")
         if self.missing not in MISSING_RULES:
             raise ValueError(f"it has an unknown rule for missing values, {self.missing!r}")
         if not len(self.used) == len(self.means) == len(self.fills) == len(self.other_alleles or self.used):

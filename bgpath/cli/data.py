@@ -12,7 +12,7 @@ import bgpath
 from bgpath import families
 from bgpath._common import frames
 from bgpath._tables.cells import folded, is_number_like
-from bgpath._tables.encoding import encode
+from bgpath._tables.encoding import Encoding, encode
 from bgpath._tables.labels import NO_LABEL, Array, Labels
 from bgpath._tables.missing import columns_with_gaps
 from bgpath._tables.table import refuse_gaps
@@ -122,6 +122,7 @@ class Samples:
     def __init__(self, table: DataFile) -> None:
         self.table = table
         self._responses: dict[Any, _Second] = {}
+        self.covariates: dict[Any, Encoding] = {}  # that jobs have read
 
     def _lined_up(self, settings: Settings, layout: Layout, has_target: bool) -> _Second:
         table = read_response(settings, layout)
@@ -212,6 +213,9 @@ class Data(Samples):
         super().__init__(table := read(settings.data, layout))
         self._settings = settings
         self.target(settings)  # a misspelt name explains more than what that column would do as a feature
+        if settings.has_covariates():  # names that DATA lacks are looked for among those
+            own = {name: tuple(filter(table.namesakes, getattr(layout, name))) for name in ("drop", "categorical")}
+            layout = replace(layout, drop=own["drop"], categorical=own["categorical"])
         self._unwanted = columns_named(table, layout.drop)
         self._unwanted |= {j for name in layout.needed if (j := table.find(name)) is not None}
         if settings.response and (j := self.second(settings).match.own_column) is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,23 @@ import numpy as np
 import bgpath
 from bgpath import checks, families
 from bgpath._common.frames import spelled
+from bgpath._fitting.covariates import joined
 from bgpath._fitting.grid import Grid
 from bgpath._fitting.spec import UNLISTED
 from bgpath._tables.by_name import in_feature_order
 from bgpath._tables.cells import folded
+from bgpath._tables.covariates import with_covariates
+from bgpath._tables.encoding import Encoding
 from bgpath._tables.labels import NO_LABEL, Array, Labels, LevelFinder
 from bgpath._tables.rows import without_missing
 from bgpath._tables.table import is_missing, listed, note
+from bgpath.cli.covariates import training_covariates
 from bgpath.cli.data import Data
 from bgpath.cli.model import Model
 from bgpath.cli.penalties import parse_penalty
 from bgpath.cli.readers.lists import per_feature
-from bgpath.cli.settings import GRID, MODEL, SECOND, SINGLE, Settings, options_of
+from bgpath.cli.settings import GRID, MODEL, SECOND, SINGLE, THIRD, Settings, options_of
+from bgpath.designs.base import Design
 from bgpath.errors import InputError
 from bgpath.families.counts import is_table
 from bgpath.families.offsets import column_names
@@ -80,8 +86,13 @@ def check(settings: Settings) -> None:
     _check_family_options(settings)
     if settings.fold_column is not None and (settings.folds or settings.group_column):
         raise InputError("--fold-column sets the folds, so it takes neither --folds nor --group-column")
-    if settings.response is None and (of_second := _given(settings, SECOND)):
-        raise InputError(f"--{min(of_second).replace('_', '-')} needs --response")
+    for file_option, group in (("response", SECOND), ("covariates", THIRD)):
+        if getattr(settings, file_option) is None and (of_file := _given(settings, group)):
+            raise InputError(f"--{min(of_file).replace('_', '-')} needs --{file_option}")
+    if settings.gram is not None and settings.has_covariates():
+        raise InputError(
+            "covariates need the rows, and --gram gives only their sums; give them a --penalty-factor of 0"
+        )
     checks.number("tol", settings.tol, 0, 1)
     checks.threads(settings.threads)
     Grid(settings.lambdas, settings.n_lambdas or 100, settings.lambda_min_ratio)
@@ -124,7 +135,7 @@ def _classes(name: str, y: Any) -> Any:
     return y
 
 
-def _columns(settings: Settings, data: Data) -> tuple[dict[str, Any], Array]:
+def _columns(settings: Settings, data: Data, covariates: Encoding | None) -> tuple[dict[str, Any], Array]:
     """The job's columns by their part, and the rows that have them all."""
     columns = {"y": data.response(settings)}
     target = data.target(settings)
@@ -137,7 +148,8 @@ def _columns(settings: Settings, data: Data) -> tuple[dict[str, Any], Array]:
         columns["offset"] = data.offset(settings)
     if "event" in columns:
         columns["event"] = _events(settings, columns["event"])
-    columns, kept = without_missing(columns, data.table.height, data.encoding.incomplete)
+    encoding = data.encoding if covariates is None else with_covariates(data.encoding, covariates)
+    columns, kept = without_missing(columns, data.table.height, encoding.incomplete)
     if not kept.all():
         note(f"{target}: left out {np.count_nonzero(~kept):,} of {len(kept):,} rows for missing values")
     if settings.counts and not is_table(columns["y"]):
@@ -166,7 +178,8 @@ class Job:
     def __init__(self, settings: Settings, data: Data) -> None:
         self.settings = settings
         self.data = data
-        columns, self.kept = _columns(settings, data)
+        self._covariates = training_covariates(settings, data)
+        columns, self.kept = _columns(settings, data, self._covariates)
         d = data.schema.n_features
         y = columns["y"]
         if "event" in columns and "start" in columns:
@@ -201,10 +214,15 @@ class Job:
     def n_rows(self) -> int:
         return int(self.kept.sum())
 
+    @cached_property
+    def design(self) -> Design:
+        """X, and any covariates. A batch may put in its place a reader whose passes other jobs share."""
+        return joined(self.data.design, self._covariates)
+
     def _result(self) -> Any:
         s = self.settings
         columns = self._columns
-        design = self.data.design
+        design = self.design
         if s.command == "fit":
             solve: Any = bgpath.fit if _given(s, SINGLE) else bgpath.fit_path
             return solve(design, self.y, self.penalties[0], relax=s.relax, **self.options)

@@ -14,6 +14,7 @@ from bgpath._tables.labels import Array
 from bgpath._tables.locating import ABSENT, locate
 from bgpath._tables.schema import Schema
 from bgpath._tables.table import is_missing, note
+from bgpath.cli.covariates import for_prediction, new_covariates
 from bgpath.cli.data import Samples
 from bgpath.cli.layouts import held_notes, layout_of, prediction_layouts
 from bgpath.cli.model import Model
@@ -114,6 +115,7 @@ def prediction_rows(model: Model, chosen: Solution | None, settings: Settings, r
     settings = replace(
         settings, family=fitted.family, missing=schema.missing, offset=model.facts.get("offset"), strata=strata
     )
+    settings = for_prediction(settings, schema)
     if request.offset is not None:
         settings = replace(settings, offset=None if request.offset == "0" else request.offset)
     elif fitted.has_offset and settings.offset is None:
@@ -125,12 +127,13 @@ def prediction_rows(model: Model, chosen: Solution | None, settings: Settings, r
     samples = Samples(table)
     offset = 0 if settings.offset is None else samples.offset(settings)
     stratum = None if strata is None else samples.column(settings, strata, labels=True)
-    options = {"unseen": request.unseen, "absent": request.absent}
+    covariates, lacking = new_covariates(settings, samples, schema)
+    options = {"covariates": covariates, "unseen": request.unseen, "absent": request.absent}
     if times is None:
         predicted = fitted.predict(table, offset, scale, **options)
     else:
         predicted = fitted.survival(table, times, offset, stratum, **options)
-    kept = ~is_missing(predicted)
+    kept = ~(is_missing(predicted) | lacking)
     if not kept.all():
         note(f"{np.count_nonzero(~kept):,} of {len(kept):,} rows have missing values, and get no prediction")
     header = ["row" if table.ids is None else "id", *_header(model, chosen, scale, times)]

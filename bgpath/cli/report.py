@@ -29,6 +29,9 @@ def _terms(model: Model, solution: Solution) -> Iterator[tuple[Any, ...]]:
         label = [] if outputs is None else [outputs[k]]
         if solution.family_object.has_intercept:
             yield *label, _INTERCEPT, float(intercept)
+        if solution.covariate_coef is not None:
+            by_name = zip(solution.covariate_names or (), np.atleast_2d(solution.covariate_coef)[k], strict=True)
+            yield from ((*label, f"(covariate) {name}", float(value)) for name, value in by_name if value)
         used = np.flatnonzero(coef)
         for j in used[np.argsort(-np.abs(coef[used]), kind="stable")]:
             yield *label, solution.schema.feature_name(j), float(coef[j])

@@ -19,9 +19,10 @@ from bgpath.cli import penalties
 if TYPE_CHECKING:
     from bgpath.families.base import Family
 
-READING, SECOND, COLUMNS, SUMS, MODEL, GRID, SINGLE, FOLDS, RUNNING = GROUPS = (
+READING, SECOND, THIRD, COLUMNS, SUMS, MODEL, GRID, SINGLE, FOLDS, RUNNING = GROUPS = (
     "reading DATA",
     "reading the --response file, where it differs",
+    "reading the --covariates file, where it differs",
     "the response and other columns",
     "sums of products in place of rows",
     "the model",
@@ -117,10 +118,10 @@ def _switch(group: str, text: str, default: bool | None) -> Any:
     return _option(group, text, default, action=argparse.BooleanOptionalAction)
 
 
-def _like(option: Any) -> Any:
-    """The same option for the second file."""
+def _like(option: Any, group: str = SECOND) -> Any:
+    """The same option for another file."""
     how = option.metadata["how"] | {"help": "as for DATA", "default": None}
-    return dataclasses.field(default=None, metadata={"group": SECOND, "how": how})
+    return dataclasses.field(default=None, metadata={"group": group, "how": how})
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,16 @@ class Settings:
     response_encoding: str | None = _like(encoding)
     response_skip: int | None = _like(skip)
 
+    # These are in the same order.
+    covariates_id: str | None = _column(THIRD, "the sample IDs in that file")
+    covariates_format: str | None = _like(format, THIRD)
+    covariates_transpose: bool | None = _like(transpose, THIRD)
+    covariates_header: bool | None = _like(header, THIRD)
+    covariates_separator: str | None = _like(separator, THIRD)
+    covariates_decimal: str | None = _like(decimal, THIRD)
+    covariates_encoding: str | None = _like(encoding, THIRD)
+    covariates_skip: int | None = _like(skip, THIRD)
+
     target: str | None = _option(
         COLUMNS,
         "the response; by default y, or the one column of --response. For multigaussian or --counts, several: A,B,... "
@@ -169,6 +180,10 @@ class Settings:
         COLUMNS, "for binomial and multinomial: each --target counts one class", False, action="store_true"
     )
     response: Path | None = _option(COLUMNS, "a second file of columns, matched by ID", type=Path, metavar="FILE")
+    covariates: Path | None = _option(COLUMNS, "unpenalised columns, matched by ID", type=Path, metavar="FILE")
+    covariate: tuple[str, ...] = _columns(
+        "which of those to use, as in age,sex,PC1-PC10; without --covariates, columns of --response or of DATA"
+    )
     event: str | None = _column(COLUMNS, "for cox: 1 for an event and 0 if censored, or 2 and 1; --target is the time")
     start: str | None = _column(COLUMNS, "for cox: when each row comes to be at risk; --target is when it stops")
     positive: tuple[str, ...] = _option(
@@ -251,6 +266,7 @@ class Settings:
         given = {name: value for name, value in vars(options).items() if name in known and value is not None}
         for name in ("more_data", "drop", "categorical", "rival", "missing_value", "positive"):
             given[name] = tuple(given.get(name, ()))
+        given["covariate"] = tuple(name for names in given.get("covariate", ()) for name in _split(names))
         targets = given.pop("target", [])
         settings = cls(**given | more)
         if len(targets) > 1 and settings.has_several_targets():
@@ -285,10 +301,13 @@ class Settings:
             return []
         return _split(self.offset) if self.family_class().multi_output else [self.offset]
 
+    def has_covariates(self) -> bool:
+        return self.covariates is not None or bool(self.covariate)
+
     def roles(self) -> list[str]:
         """The columns, beside the response, that have some part to play other than a feature's."""
         survival = self.event, self.start, self.strata
-        names = *survival, self.weights, *self.offsets(), self.fold_column, self.group_column
+        names = *survival, self.weights, *self.offsets(), self.fold_column, self.group_column, *self.covariate
         return [name for name in names if name is not None]
 
     def files(self) -> list[Path]:

@@ -47,6 +47,7 @@ class Design(ABC):
     fingerprint = Fingerprint()  # of the user's X; a design of bgpath's own making has none
     has_row_numbers = False  # whether `gather` writes sparse columns
     feature_names: tuple[str, ...] | None = None
+    covariate_names: tuple[str, ...] = ()  # of any unpenalised columns that follow X's own
     filled: FilledColumns | None = None
     encoding: Any = None  # how the user's table became X, for the layers above
     gram_store: Any = None  # a reader's: what its fit keeps of a Gram matrix, for the layers above
@@ -64,6 +65,7 @@ class Design(ABC):
         self.fingerprint = other.fingerprint
         self.has_row_numbers = other.has_row_numbers
         self.feature_names = other.feature_names
+        self.covariate_names = other.covariate_names
         self.filled = other.filled
         self.encoding = other.encoding
         self.scan_width = other.scan_width
@@ -72,6 +74,11 @@ class Design(ABC):
         self.on_disk = other.on_disk
         self.shared_memory = other.shared_memory
         self.scans_exactly = other.scans_exactly
+
+    @property
+    def n_features(self) -> int:
+        """The columns that are not covariates."""
+        return self.shape[1] - len(self.covariate_names)
 
     @abstractmethod
     def moments(self, weights: Vector, threads: int) -> Moments:
@@ -177,6 +184,8 @@ class Design(ABC):
 
     def column_name(self, j: int) -> str:
         """For a message."""
+        if j >= self.n_features:
+            return repr(self.covariate_names[j - self.n_features])
         return str(j) if self.feature_names is None else repr(self.feature_names[j])
 
     def _non_finite_entry(self, j: int) -> str | None:

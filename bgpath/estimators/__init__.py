@@ -36,6 +36,8 @@ class PathRegressor(Regressor, AtOnePoint):
     ----------
     coef_ : array of shape (d,), or (m, d) for a multigaussian y of shape (n, m)
     intercept_ : float, or array of shape (m,)
+    covariate_coef_ : array, or None
+        Like `coef_`, for the `covariates` that `fit` was given.
     lam_ : float
         The lambda given or chosen.
     solution_ : Solution
@@ -67,6 +69,8 @@ class PathClassifier(Classifier, AtOnePoint):
     classes_ : array of shape (m,)
     coef_ : array of shape (m, d), or (1, d) for two classes
     intercept_ : array of shape (m,), or (1,)
+    covariate_coef_ : array, or None
+        Like `coef_`, for the `covariates` that `fit` was given.
     lam_ : float
         The lambda given or chosen.
     solution_ : Solution
@@ -100,6 +104,8 @@ class PathRegressorCV(Regressor, CrossValidated):
     ----------
     coef_ : array of shape (d,), or (m, d) for a multigaussian y of shape (n, m)
     intercept_ : float, or array of shape (m,)
+    covariate_coef_ : array, or None
+        Like `coef_`, for the `covariates` that `fit` was given.
     lam_ : float
         The lambda given or chosen.
     solution_ : Solution
@@ -135,6 +141,8 @@ class PathClassifierCV(Classifier, CrossValidated):
     classes_ : array of shape (m,)
     coef_ : array of shape (m, d), or (1, d) for two classes
     intercept_ : array of shape (m,), or (1,)
+    covariate_coef_ : array, or None
+        Like `coef_`, for the `covariates` that `fit` was given.
     lam_ : float
         The lambda given or chosen.
     solution_ : Solution

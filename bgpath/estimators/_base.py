@@ -22,6 +22,7 @@ from bgpath._fitting.problem_builder import row_weights
 from bgpath._results.solution import Solution
 from bgpath._selection.cross import cross_validate
 from bgpath._tables.by_sample import settled_rows
+from bgpath._tables.covariates import check_rows_of_response
 from bgpath._tables.formulas import is_model_matrix, plain_response
 from bgpath._tables.rows import check_same_rows
 from bgpath._tables.sources import row_labels
@@ -123,9 +124,10 @@ class LinearModel(BaseEstimator):
     def _choose(self, X: Any, y: Any, penalty: Any, options: dict[str, Any]) -> Solution:
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Any, **given: Any) -> Self:
+    def _fit(self, X: Any, y: Any, covariates: Any, **given: Any) -> Self:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        check_rows_of_response(row_labels(X), y, covariates)
         y = plain_response(y)
         y, given = self._in_row_order(X, y, **given)
         checks.choice("unseen", self.unseen, ("refuse", "missing"))
@@ -134,7 +136,11 @@ class LinearModel(BaseEstimator):
         else:
             X = self._validate(X, ensure_all_finite=False, ensure_min_samples=2)  # the solver's one pass checks values
         y, family = self._target(y, given["sample_weight"])
-        options = {name: getattr(self, name) for name in _SHARED_PARAMETERS} | given | {"family": family}
+        options = (
+            {name: getattr(self, name) for name in _SHARED_PARAMETERS}
+            | given
+            | {"family": family, "covariates": covariates}
+        )
         penalty = options.pop("penalty")
         del options["unseen"]
         try:
@@ -147,15 +153,18 @@ class LinearModel(BaseEstimator):
             self._note_columns(X)
         self.lam_ = self.solution_.lam
         self.coef_ = self.solution_.coef
+        self.covariate_coef_: Any = self.solution_.covariate_coef
         self.intercept_ = self.solution_.intercept
         return self
 
-    def _predict(self, X: Any, offset: ArrayLike | None, scale: str, absent: str = "refuse") -> NDArray[Any]:
+    def _predict(
+        self, X: Any, offset: ArrayLike | None, covariates: Any, scale: str, absent: str = "refuse"
+    ) -> NDArray[Any]:
         if not hasattr(self, "solution_"):
             check_is_fitted(self, "solution_")
         if not self._is_as_in_training(X):
             X = self._validate(X, reset=False, ensure_all_finite=self.missing == "refuse")
-        return self.solution_.predict(X, offset, scale, unseen=self.unseen, absent=absent)
+        return self.solution_.predict(X, offset, scale, covariates=covariates, unseen=self.unseen, absent=absent)
 
     def to_plink_score(self, file: FileName) -> None:
         """`Solution.to_plink_score`."""
@@ -173,10 +182,16 @@ class AtOnePoint(LinearModel):
     k: int | None = None
 
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
     ) -> Self:
         """Fit the model. The arguments are those of `bgpath.fit_path`."""
-        return self._fit(X, y, sample_weight=sample_weight, offset=offset)
+        return self._fit(X, y, covariates, sample_weight=sample_weight, offset=offset)
 
     def _choose(self, X: Any, y: Any, penalty: Any, options: dict[str, Any]) -> Solution:
         if self.lam is None and self.tau is None and self.k is None:
@@ -202,9 +217,11 @@ class CrossValidated(LinearModel):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
     ) -> Self:
         """Choose and fit the model. The arguments are those of `bgpath.cross_validate`."""
-        return self._fit(X, y, sample_weight=sample_weight, offset=offset, groups=groups)
+        return self._fit(X, y, covariates, sample_weight=sample_weight, offset=offset, groups=groups)
 
     def _choose(self, X: Any, y: Any, penalty: Any, options: dict[str, Any]) -> Solution:
         rule = checks.choice("rule", self.rule, ("min", "1se"))

@@ -25,6 +25,11 @@ def _are_plain_classes(classes: NDArray[Any], n: int) -> bool:
     return 2 * len(classes) < n and all(abs(label) < 2**31 and label % 1 == 0 for label in classes.tolist())
 
 
+def _by_class(by_output: NDArray[Any]) -> NDArray[Any]:
+    """scikit-learn has one row for two classes: the log odds of the second."""
+    return np.diff(by_output, axis=0) if len(by_output) == 2 else by_output
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, LinearModel):
     family: str | Family | None = None
@@ -48,34 +53,45 @@ class Classifier(ClassifierMixin, LinearModel):
             raise InputError(f"for the {family.name} family, use PathRegressor or PathRegressorCV")
         return y, family
 
-    def _fit(self, X: Any, y: Any, **given: Any) -> Self:
-        super()._fit(X, y, **given)
+    def _fit(self, X: Any, y: Any, covariates: Any, **given: Any) -> Self:
+        super()._fit(X, y, covariates, **given)
         self.classes_ = np.asarray(self.solution_.classes, self.classes_.dtype)  # a class may be in dropped rows alone
-        self.coef_ = np.atleast_2d(self.coef_)
-        self.intercept_ = np.atleast_1d(self.intercept_)
-        if len(self.coef_) == 2:  # scikit-learn has one row for two classes: the log odds of the second
-            self.coef_ = np.diff(self.coef_, axis=0)
-            self.intercept_ = np.diff(self.intercept_)
+        self.coef_ = _by_class(np.atleast_2d(self.coef_))
+        self.intercept_ = _by_class(np.atleast_1d(self.intercept_))
+        if self.covariate_coef_ is not None:
+            self.covariate_coef_ = _by_class(np.atleast_2d(self.covariate_coef_))
         return self
 
     def score(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
     ) -> float:
-        """The share of rows whose class is predicted. A model that was fitted with an offset needs one here."""
-        return self._score(accuracy_score, X, y, self.predict(X, offset), sample_weight)
+        """The share of rows whose class is predicted. A model needs any offset and covariates here too."""
+        return self._score(accuracy_score, X, y, self.predict(X, offset, covariates=covariates), sample_weight)
 
-    def decision_function(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
+    def decision_function(
+        self, X: Any, offset: ArrayLike | None = None, *, covariates: Any = None, absent: str = "refuse"
+    ) -> NDArray[Any]:
         """The linear predictor of each class or, of two classes, the log odds of the second."""
-        eta = self._predict(X, offset, "link", absent)
+        eta = self._predict(X, offset, covariates, "link", absent)
         return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
 
-    def predict_proba(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
+    def predict_proba(
+        self, X: Any, offset: ArrayLike | None = None, *, covariates: Any = None, absent: str = "refuse"
+    ) -> NDArray[Any]:
         """The probability of each of `classes_`."""
-        eta = self._predict(X, offset, "link", absent)
+        eta = self._predict(X, offset, covariates, "link", absent)
         with np.errstate(invalid="ignore"):  # for a row that gets no prediction
             return self.solution_.family_object.probabilities(eta)
 
-    def predict(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
+    def predict(
+        self, X: Any, offset: ArrayLike | None = None, *, covariates: Any = None, absent: str = "refuse"
+    ) -> NDArray[Any]:
         """The likeliest class."""
-        predicted = self._predict(X, offset, "class", absent)
+        predicted = self._predict(X, offset, covariates, "class", absent)
         return predicted if predicted.dtype == object else predicted.astype(self.classes_.dtype)

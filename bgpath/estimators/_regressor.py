@@ -52,8 +52,8 @@ class Regressor(RegressorMixin, LinearModel):
             check_not_surv(y, family.name)
         return as_column(y) if family.response_columns == 1 else y, family
 
-    def _fit(self, X: Any, y: Any, **given: Any) -> Self:
-        super()._fit(X, y, **given)
+    def _fit(self, X: Any, y: Any, covariates: Any, **given: Any) -> Self:
+        super()._fit(X, y, covariates, **given)
         if isinstance(row_labels(X), SampleIds):
             y, given = self._in_row_order(X, y, **given)
         family = families.resolve(self.family)
@@ -61,14 +61,18 @@ class Regressor(RegressorMixin, LinearModel):
         if family.response_columns is None and y.ndim == 1:  # scikit-learn's shapes follow y's
             self.coef_ = self.coef_[0]
             self.intercept_ = float(self.intercept_[0])
+            if self.covariate_coef_ is not None:
+                self.covariate_coef_ = self.covariate_coef_[0]
         if _has_row_arguments(family):  # they belong to this y, and `score` must know it again
             counted = (row_weights(given["sample_weight"], len(y)) > 0) & ~is_missing(y)
             self._training_y = counted, _digest(family, y, counted)
         return self
 
-    def predict(self, X: Any, offset: ArrayLike | None = None, *, absent: str = "refuse") -> NDArray[Any]:
+    def predict(
+        self, X: Any, offset: ArrayLike | None = None, *, covariates: Any = None, absent: str = "refuse"
+    ) -> NDArray[Any]:
         """The mean of y or, for the Cox family, the relative hazard."""
-        predicted = self._predict(X, offset, "response", absent)
+        predicted = self._predict(X, offset, covariates, "response", absent)
         return predicted.ravel() if self.coef_.ndim == 1 else predicted
 
     def score(
@@ -78,18 +82,20 @@ class Regressor(RegressorMixin, LinearModel):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         strata: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
     ) -> float:
         """R squared or, for the Cox family, Harrell's C-index over the pairs within each of `strata`.
 
-        A model that was fitted with an offset needs one here. So it is with strata, unless y is a `Surv` that has
-        them, or is the training y.
+        A model that was fitted with an offset or covariates needs them here. So it is with strata, unless y is a
+        `Surv` that has them, or is the training y.
         """
         family = families.resolve(self.family)
         if strata is not None and "strata" not in family.row_options:
             raise InputError(f"strata go only with the {families.names_with('strata')} family")
         if not family.has_events:
-            return self._score(r2_score, X, y, self.predict(X, offset), sample_weight)
-        risk = self._predict(X, offset, "link")
+            return self._score(r2_score, X, y, self.predict(X, offset, covariates=covariates), sample_weight)
+        risk = self._predict(X, offset, covariates, "link")
         y, given = self._in_row_order(X, y, sample_weight=sample_weight, strata=strata)
         weights, strata = self._scored_weights(y, risk, given["sample_weight"]), given["strata"]
         surv = as_surv(y)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bgpath import checks, families
+from bgpath._fitting.covariates import with_covariate_coef
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Reals, Solution
 from bgpath._solver.audit import audit
@@ -71,6 +72,7 @@ def kkt_report(
     *,
     lam: float | None = None,
     intercept: ArrayLike | None = None,
+    covariate_coef: ArrayLike | None = None,
     family: Any = None,
     slack: float = 1e-3,
     **options: Any,
@@ -82,11 +84,13 @@ def kkt_report(
     X, y, penalty, family, **options
         The problem, as `fit_path` takes it. Most other Python solvers need `standardize=False`.
     coef : array of shape (d,) or (outputs, d), or a Solution
-        In the units of X. A Solution supplies `lam`, `intercept` and `family`, unless they are given.
+        In the units of X. A Solution supplies `lam`, `intercept`, `covariate_coef` and `family`, unless they are given.
     lam : float
         Positive.
     intercept : float or array of shape (outputs,)
         Needed if the problem has one.
+    covariate_coef : array of shape (q,) or (outputs, q), or dict or Series by name
+        Needed if the problem has `covariates`.
     slack : float
         A column is listed if its gradient breaks a limit by more than this share of it.
 
@@ -107,7 +111,7 @@ def kkt_report(
             f"kkt_report needs a convex penalty, not {penalty!r}; for its convex step, use the lasso with the "
             "penalty's slopes as penalty_factor"
         )
-    rows = _coefficients(problem, _by_feature(spec, coef))
+    rows = _coefficients(problem, with_covariate_coef(problem.design, _by_feature(spec, coef), coef, covariate_coef))
     gradient, gap = audit(problem, rows, _intercepts(problem, intercept), lam)
 
     scaled_gradient = np.atleast_2d(gradient) / lam
@@ -138,7 +142,7 @@ def kkt_report(
         too_large=violations(size - greatest, greatest),
         too_small=violations(least - outward, least, in_use),
         left_out=violations(size - least, least, ~in_use) if isinstance(penalty, Coordinatewise) else None,
-        gradient=gradient,
+        gradient=gradient[..., : problem.design.n_features],
     )
 
 

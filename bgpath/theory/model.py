@@ -9,6 +9,7 @@ import numpy as np
 
 from bgpath import checks, families
 from bgpath._fitting.spec import FitSpec
+from bgpath._results.covariates import all_coefficients
 from bgpath._results.path import Reals, Solution
 from bgpath.designs.base import Design
 from bgpath.errors import InputError
@@ -41,7 +42,9 @@ class Model:
 
     def mean_square(self, solution: Solution, X: Design) -> float:
         """Of a solution's residuals. Its deviance ratio would lose the digits of a close fit."""
-        return self._mean_square(solution.intercept + X.take(solution.support) @ solution.coef[solution.support])
+        coef = all_coefficients(solution, len(X.covariate_names))
+        used = np.flatnonzero(coef)
+        return self._mean_square(solution.intercept + X.take(used) @ coef[used])
 
     def slope_range(self) -> tuple[float, float]:
         """A and B over the penalised columns, with their factors, as they would be at norm sqrt(n)."""

@@ -73,7 +73,8 @@ class _Lasso:
     def __init__(self, model: Model, columns: Places | None = None) -> None:
         design = model.problem.design
         self._model, self.X = model, design if columns is None else prepare(design.take(columns))
-        factor, lower, upper = (limit if columns is None else limit[columns] for limit in model.problem.limits)
+        own = slice(design.n_features) if columns is None else columns
+        factor, lower, upper = (limit[own] for limit in model.problem.limits)
         # Only which columns are free or excluded carries over: the noise presses equally on all the others.
         limits = {"penalty_factor": np.where(np.isinf(factor), factor, np.sign(factor)), "lower": lower, "upper": upper}
         self.options: dict[str, Any] = model.options | limits | {"standardize": True, "tol": _TOL}

@@ -84,7 +84,7 @@ def test_errors_and_warnings_name_the_column(data, streamed, tmp_path):
         bg.fit_paths(X, pd.DataFrame(Y, columns=list("abc")), n_lambdas=3)
     assert [warning.filename for warning in caught] == [__file__]
     Y[:, 1] = Y[:, 0]
-    Y[4, 2] = np.nan
+    Y[4, 2] = np.inf
     with pytest.raises(bg.InputError, match=r"^column 2 of Y: .*row 4"):
         bg.fit_paths(X, Y, n_lambdas=3)
 

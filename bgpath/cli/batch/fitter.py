@@ -6,15 +6,17 @@ import argparse
 import tempfile
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from bgpath.cli.batch import ledger, summary
+from bgpath.cli.batch.bundles import bundles, can_share, run_together
 from bgpath.cli.batch.inputs import FileState, Inputs
 from bgpath.cli.batch.summary import Outcome
 from bgpath.cli.choosing import choose
 from bgpath.cli.data import Data, sharing
+from bgpath.cli.job import Job
 from bgpath.cli.model import Model
 from bgpath.cli.output import csv_bytes, describe
 from bgpath.cli.report import coefficient_rows
@@ -52,6 +54,14 @@ def _saved(model: Model) -> bytes:
         file = Path(folder) / "result.npz"
         model.save(file)
         return file.read_bytes()
+
+
+def _fitted(task: Task, job: Job, model: Model, seconds: float) -> Fitted:
+    chosen = choose(model, argparse.Namespace())
+    outcome = summary.outcome_of(task.name, model, chosen, seconds)
+    coefficients = csv_bytes(coefficient_rows(model, chosen))
+    model = ledger.with_record(model, job, task.digests, outcome, coefficients)
+    return Fitted(outcome, _saved(model), coefficients)
 
 
 class Fitter:
@@ -103,8 +113,39 @@ class Fitter:
             began = time.perf_counter()
             job = job_of(task.settings, data)
             model = job.run()
-        chosen = choose(model, argparse.Namespace())
-        outcome = summary.outcome_of(task.name, model, chosen, time.perf_counter() - began)
-        coefficients = csv_bytes(coefficient_rows(model, chosen))
-        model = ledger.with_record(model, job, task.digests, outcome, coefficients)
-        return Fitted(outcome, _saved(model), coefficients)
+        return _fitted(task, job, model, time.perf_counter() - began)
+
+    def fit_group(self, tasks: list[Task]) -> Iterator[Fitted]:
+        """Jobs that have the same X, each as it ends. If X is on disk, those that can do so share their passes."""
+        for bundle in self._bundles(tasks):
+            yield from self._fit_together(bundle) if len(bundle) > 1 else map(self.fit, bundle)
+
+    def _bundles(self, tasks: list[Task]) -> list[list[Task]]:
+        jobs = [task.settings for task in tasks]
+        if sum(map(can_share, jobs)) > 1:
+            with suppress(Exception), self.reading(tasks[0]) as data:  # each job will then report the fault itself
+                if data.design.on_disk:
+                    return [[tasks[place] for place in places] for places in bundles(jobs, data.design)]
+        return [[task] for task in tasks]
+
+    def _fit_together(self, tasks: list[Task]) -> Iterator[Fitted]:
+        began = time.perf_counter()
+        started: list[tuple[Task, Job, ExitStack]] = []
+        for task in tasks:
+            try:
+                with ExitStack() as stack:
+                    job = job_of(task.settings, stack.enter_context(self.reading(task)))
+                    started.append((task, job, stack.pop_all()))
+            except Exception as error:
+                yield failure(task.name, describe(error))
+        models = run_together([job for _, job, _ in started]) if started else []
+        seconds = (time.perf_counter() - began) / len(tasks)
+        for (task, job, reading), model in zip(started, models, strict=True):
+            try:
+                reading.close()
+                if isinstance(model, Exception):
+                    raise model
+                fitted = _fitted(task, job, model, seconds)
+            except Exception as error:
+                fitted = failure(task.name, describe(error))
+            yield fitted

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
@@ -63,7 +64,7 @@ def run(jobs: dict[str, Settings], out: Path, scheduler: str | None, *, force: b
             fitter.forget()  # the workers read the data for themselves
             fits = stack.enter_context(connected(scheduler)).fit(groups)
         else:
-            fits = map(fitter.fit, tasks)
+            fits = chain.from_iterable(map(fitter.fit_group, groups))
         if check:
             return _reported(outcomes.values(), folder)
         stack.enter_context(folder.claimed(task.name for task in tasks))

@@ -15,18 +15,19 @@ from pathlib import Path
 
 from bgpath.cli.choosing import add_choice, add_model, choose
 from bgpath.cli.output import check_outputs, write_csv
-from bgpath.cli.settings import READING, SECOND, Settings, add_options, numbers
+from bgpath.cli.settings import READING, SECOND, THIRD, Settings, add_options, numbers
 from bgpath.cli.status import DONE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    add_options(parser, [READING, SECOND])
+    add_options(parser, [READING, SECOND, THIRD])
     add_choice(parser)
     add = parser.add_argument
     add("--scale", type=str.lower, choices=("response", "link", "class"), help="(default: response)")
     add("--times", type=numbers, metavar="X,X,...", help="for cox: the probability of outliving each")
     add("--response", type=Path, metavar="FILE", help="a second file, if that holds the model's offset or strata")
+    add("--covariates", type=Path, metavar="FILE", help="the model's, unless --response or DATA has them; 0 for none")
     add("--offset", metavar="COLUMN", help="by default, the column that the model was fitted with; 0 for none")
     add("--unseen", type=str.lower, choices=("refuse", "missing"), default="refuse", help="for a label that is new")
     add("--absent", type=str.lower, choices=("refuse", "mean"), default="refuse", help="for a variant that DATA lacks")

@@ -14,6 +14,7 @@ from bgpath.designs import sketch
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.columns import Columns, consecutive_columns
 from bgpath.designs.exact_scan import summary_of_products
+from bgpath.designs.joined import JoinedDesign
 from bgpath.designs.orthonormal.mixing import Combinations, Space, count_rows, mix
 from bgpath.designs.orthonormal.recoding import Recoding
 from bgpath.designs.orthonormal.runs import Run, read_runs
@@ -167,8 +168,11 @@ class RecodedDesign(Design):
 
     def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
         """Unless X is sparse: it scans the columns that are not mixed, and the rest use a sketch or exact products."""
-        if isinstance(X := self._source.stored, SparseDesign):
-            return self._scan_sparse(X, which, centre, residuals, threads)
+        stored = self._source.stored
+        if isinstance(X := stored.features if isinstance(stored, JoinedDesign) else stored, SparseDesign):
+            own, covariates = np.split(which, [which.searchsorted(self.n_features)])
+            out = self._scan_sparse(X, own, centre, residuals, threads)
+            return np.vstack((out, stored.scan(covariates, centre, residuals, threads))) if len(covariates) else out
         is_sketched = self._sketch.row_of[which] >= 0
         if len(which) and is_sketched.all():
             return self._scan_sketch(which, residuals, threads)
