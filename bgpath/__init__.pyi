@@ -14,6 +14,7 @@ from ._selection.cross import cross_validate as cross_validate
 from ._selection.curves import CrossValidation as CrossValidation
 from ._selection.stability import Stability as Stability
 from ._selection.stability import stability_selection as stability_selection
+from ._selection.validation import validate as validate
 from ._tables.groups import Groups as Groups
 from ._tables.schema import Indicators as Indicators
 from ._tables.schema import Schema as Schema

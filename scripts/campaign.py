@@ -15,7 +15,7 @@ if __name__ == "__main__":
     os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.campaign import covariates, files, folds, medium, small, sums
+from tests.campaign import covariates, files, folds, held_out, medium, small, sums
 from tests.campaign.coverage import FAST_PATHS, fast_paths
 from tests.campaign.verdicts import SOUND, verdict
 
@@ -24,6 +24,7 @@ def parse(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=["small", "medium"], default="small", help="medium reaches the fast paths")
     parser.add_argument("--folds", action="store_true", help="judge the folds and refits of a cross-validation")
+    parser.add_argument("--held-out", action="store_true", help="judge a validation that is stopped and resumed")
     parser.add_argument("--sums", action="store_true", help="fit least squares from its sums of products alone")
     parser.add_argument("--covariates", action="store_true", help="pass some columns of each problem as covariates")
     parser.add_argument("--count", type=int, default=5000, help="seeds to draw (default: %(default)s)")
@@ -37,8 +38,8 @@ def main(arguments=None):
     options = parse(arguments)
     tally = Counter()
     coverage = Counter()
-    judge = folds.verdict if options.folds else sums.verdict if options.sums else verdict
-    judge = covariates.verdict if options.covariates else judge
+    judges = {"folds": folds, "sums": sums, "held_out": held_out, "covariates": covariates}
+    judge = next((module.verdict for option, module in judges.items() if getattr(options, option)), verdict)
     for seed in range(options.first, options.first + options.count):
         if options.size == "medium":
             source = medium.draw_recipe(seed)

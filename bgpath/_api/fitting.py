@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bgpath import checks
+from bgpath._common.files import FileName
 from bgpath._degrees_of_freedom.deferred import with_degrees_of_freedom
 from bgpath._fitting.many_paths import fit_many_paths
 from bgpath._fitting.one_path import FittedPath, PathPlan, fit_at_lambda, fit_one_path
@@ -49,6 +50,7 @@ def fit_path(
     progress: bool | None = None,
     start: Solution | None = None,
     callback: Callable[[Solution], object] | None = None,
+    checkpoint: FileName | None = None,
 ) -> Path:
     """Minimise `mean loss(y, offset + intercept + X w) + lambda * penalty(w)` along a grid of lambdas.
 
@@ -103,6 +105,8 @@ def fit_path(
         A model to start from. It changes the time taken, not the answer.
     callback : callable, optional
         Called with each new `Solution`.
+    checkpoint : str or path, optional
+        A file that keeps the finished lambdas. The same call then resumes from it, and any other is refused.
 
     Returns
     -------
@@ -160,6 +164,7 @@ def fit_path(
         progress=progress,
         start=start,
         callback=callback,
+        checkpoint=checkpoint,
     )
     return _finished(fitted)
 
@@ -193,7 +198,8 @@ def fit_paths(
         As for `fit_path`.
     lambdas, n_lambdas, lambda_min_ratio, max_features, relax, **options
         Those of `fit_path`, but for `start` and `callback`. They apply to every column. Without `lambdas`, each
-        column has its own grid. On disk, a low `max_features` lets more fits share a pass.
+        column has its own grid. On disk, a low `max_features` lets more fits share a pass. `checkpoint` names a
+        folder, with a file for each column.
 
     Returns
     -------
@@ -368,7 +374,7 @@ def fit(
     """
     if sum(target is not None for target in (lam, tau, k)) != 1:
         raise InputError("fit needs exactly one of lam, tau and k; cross_validate can choose lam")
-    for name in ("lambdas", "n_lambdas", "lambda_min_ratio", "max_features"):
+    for name in ("lambdas", "n_lambdas", "lambda_min_ratio", "max_features", "checkpoint"):
         if name in options:
             raise InputError(f"fit solves one lambda and takes no {name}; fit_path does")
     if isinstance(lam, str) and lam == "theory":

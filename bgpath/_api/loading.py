@@ -4,18 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import bgpath
-from bgpath._common import archive
 from bgpath._common.files import FileName
-
-
-def _class_named(name: str) -> Any:
-    """Only the classes that a file names are imported."""
-    if name == "SavedFamily":
-        from bgpath.families.saving import SavedFamily
-
-        return SavedFamily
-    return getattr(bgpath, name) if name in bgpath.__all__ else None
+from bgpath._results.saved import SavedCheckpoint, read_saved
 
 
 def load(file: FileName) -> Any:
@@ -28,5 +18,7 @@ def load(file: FileName) -> Any:
     Returns
     -------
     Path, Solution, CrossValidation or Stability
+        A checkpoint gives its `Path` so far.
     """
-    return archive.read(file, _class_named)
+    saved = read_saved(file)
+    return saved.latest if isinstance(saved, SavedCheckpoint) else saved

@@ -22,17 +22,28 @@ SMALL_FRACTION = 1 / 64  # of the columns of X
 FEW_VALUES = 1 << 15
 
 
-def with_degrees_of_freedom(problem: Problem, penalised: Path, paths: list[Path]) -> list[Path]:
-    """`paths`, which are `penalised` or its relaxations, each able to work out its degrees of freedom."""
-    problem = problem.orthonormalised
+def _linearity(problem: Problem) -> tuple[bool, bool]:
+    """Whether the penalty is piecewise linear, and whether each non-zero coefficient also counts once."""
     first = np.zeros(1, np.int64)
     kernels = problem.penalty.bind(first, first, Limits(np.ones(1), np.full(1, -np.inf), np.full(1, np.inf)))
     piecewise_linear = kernels.piecewise_linear and problem.transform is None and not problem.grouped
     has_ties = kernels.has_ties or kernels.hooks.refine_target != 0
-    if piecewise_linear and not has_ties and not problem.bounded and problem.n_outputs == 1:
-        return paths  # each non-zero coefficient counts once
+    return piecewise_linear, piecewise_linear and not has_ties and not problem.bounded and problem.n_outputs == 1
+
+
+def counts_coefficients(problem: Problem) -> bool:
+    """Whether a model's degrees of freedom are the number of its non-zero coefficients."""
+    return _linearity(problem)[1]
+
+
+def with_degrees_of_freedom(problem: Problem, penalised: Path, paths: list[Path]) -> list[Path]:
+    """`paths`, which are `penalised` or its relaxations, each able to work out its degrees of freedom."""
+    problem = problem.orthonormalised
+    piecewise_linear, is_a_count = _linearity(problem)
+    if is_a_count:
+        return paths
     if piecewise_linear:
-        design: Any = CopiedColumns(problem.design.shape, first[:0], None)
+        design: Any = CopiedColumns(problem.design.shape, np.empty(0, np.int64), None)
     else:
         design = _columns_to_keep(problem, penalised)
     compute = partial(degrees_of_freedom, replace(problem, design=cast(Design, design)), penalised)

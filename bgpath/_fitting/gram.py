@@ -193,6 +193,7 @@ def trace_with_gram(
         lambdas = lambdas[n_null:]
         working = complete_working_set(mode.problem)
         working.pause_beyond(null.working.max_support)
+        working.n_wanted = null.working.n_wanted
         for segment in mode.trace(working, lambdas, tol, loss_target, start):
             n_proved = int(np.cumprod(segment.gap <= mode.allowed_gap(tol)).sum())
             yield segment.head(n_proved)

@@ -48,6 +48,12 @@ class Grid:
         if lambdas is not None:
             self._given = _falling(lambdas)
 
+    def settings(self) -> dict[str, Any]:
+        """The arguments that decide it."""
+        if self._given is not None:
+            return {"lambdas": self._given}
+        return {"n_lambdas": self._count, "lambda_min_ratio": self._ratio}
+
     @property
     def automatic(self) -> bool:
         return self._given is None

@@ -13,8 +13,7 @@ from bgpath._common import frames
 from bgpath._fitting.covariates import joined_reader
 from bgpath._fitting.driver import Driver, Fit, FitSize
 from bgpath._fitting.gram_matrix import GramStore, SharedColumns
-from bgpath._fitting.one_path import FittedPath, PathPlan
-from bgpath._fitting.path_builder import PathBuilder
+from bgpath._fitting.one_path import FittedPath, PathPlan, before_pilot, checkpoints_in
 from bgpath._fitting.preparing import encoding_of, reader_of
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec, check_option_names
@@ -69,6 +68,7 @@ def fit_many_paths(
     tol: float = 1e-7,
     n_threads: int | None = None,
     progress: bool | None = None,
+    checkpoint: Any = None,
     **options: Any,
 ) -> list[Result]:
     """`finish` of each column's path. It is called as each path ends, so that the fit's memory can be freed."""
@@ -86,6 +86,7 @@ def fit_many_paths(
     n, d = encoding.shape
     by_id = indexed_by_sample(encoding.table.ids, Y)  # each column is then matched by its own fit
     responses, names = _responses(Y, n) if by_id is None else _responses(by_id, len(by_id))
+    checkpoints = checkpoints_in(checkpoint, len(responses))
     bar = Progress(progress, n_paths=len(responses))
     encoded = None if covariates is None else encode_covariates(covariates, encoding)
     design = joined_reader(reader_of(X if isinstance(X, Design) else encoding, threads), encoded)
@@ -95,15 +96,14 @@ def fit_many_paths(
     shared = SharedColumns(len(responses), threads) if len(responses) > 1 and not design.on_disk else None
 
     def fit_response(fit: Fit) -> Result:
-        def watch(builder: PathBuilder) -> None:
-            fit.check()
-            bar.show(builder)
-
         fit.design.counter.passes = first_pass / len(responses)
         fit.design.gram_store = GramStore(shared)
         y = responses[fit.number]
-        spec = _ResponseSpec(fit.design, y, penalty, n_threads=fit.threads, **options)
-        return finish(plan.solve(spec, fit.interruptible(spec.null()), bar, watch))
+        saved = checkpoints[fit.number]
+        first = before_pilot(penalty, saved)
+        spec: FitSpec = _ResponseSpec(fit.design, y, first, n_threads=fit.threads, **options)
+        spec = plan.resumed(spec, penalty, saved)
+        return finish(plan.solve(spec, fit.interruptible(spec.null()), bar, bar.show, None, saved, fit.check))
 
     size = FitSize(
         n_outputs=max(map(_count_labels, responses)) if family.multi_output else 1,

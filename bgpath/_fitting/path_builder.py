@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bgpath._common.arrays import Matrix, Vector
 from bgpath._common.quick import any_true, csr_array, greatest, least
+from bgpath._degrees_of_freedom.deferred import counts_coefficients
 from bgpath._fitting.sparse_rows import SparseRows, sparse_rows, stacked
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.covariates import split_covariates
-from bgpath._results.path import Path
+from bgpath._results.path import Path, join_paths
 from bgpath._results.work import work_of
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import PathSegment
@@ -21,6 +23,8 @@ from bgpath._solver.reweighting.weights import PROJECTION, STATIONARITY
 from bgpath._solver.subproblem.rounding import intercept_allowance
 
 SATURATED = 0.999  # the share of deviance at which an automatic grid ends
+UNFINISHED = "unfinished"  # the `stop_reason` of a path that could go on
+_EARLY_STOPS = ("deviance", "max_features", "no refit", "separation", "patience")
 
 
 class _Part(NamedTuple):
@@ -83,15 +87,29 @@ class PathBuilder:
         self._intercept_curvature = null.intercept_curvature
         self._parts: list[_Part] = []
         self._rows: list[SparseRows] = []  # the other coefficients of each part, in the user's units
+        self._earlier: Path | None = None  # the lambdas before the first part
         # The loss that ends the path.
         self.loss_target = (1 - SATURATED) * null.baseline_loss if automatic else -math.inf
         self.stop_reason = "grid" if null.grid_start > 0 else "null"
         self.count = self.added = 0  # solutions in all, and from the latest segment
+        self.n_values = 0  # about how many numbers it takes to write the path out
         self.token = object()  # tells builders apart without keeping them alive
 
     @property
     def stopped(self) -> bool:
-        return self.stop_reason in ("deviance", "max_features", "no refit", "separation")
+        return self.stop_reason in _EARLY_STOPS
+
+    @property
+    def ended(self) -> bool:
+        return self.stopped or self.count == len(self._lambdas)
+
+    def go_on_from(self, earlier: Path) -> None:
+        """Take the first lambdas from another fit of the same problem. Call this before `add`."""
+        self._earlier = earlier
+        self.count = len(earlier)
+        self.n_values = sum(matrix.nnz for matrix in earlier.by_class)
+        if earlier.stop_reason in _EARLY_STOPS:
+            self.stop_reason = earlier.stop_reason
 
     def _n_before_end(self, segment: PathSegment, coef: Matrix) -> int:
         """How much of the segment comes before the path's end. If that is less than all, this notes the reason."""
@@ -130,8 +148,9 @@ class PathBuilder:
             sums=rows.sums,
             stationarity=_stationarity(problem, segment) if problem.penalty.is_concave else segment.gap[:0],
         )
-        self._parts.append(part)
         self._rows.append(rows)
+        self._parts.append(part)  # a part counts from here on, if Ctrl-C comes between these lines
+        self.n_values += len(rows.values) + sum(by_lambda.size for by_lambda in part)
         self.count += kept
         self.added = kept
         return kept
@@ -162,20 +181,47 @@ class PathBuilder:
         starts = self._rows[-1].starts
         return self._lambdas[self.count - 1], (starts[:, -1] - starts[:, -2]).sum(), self._gaps(self._parts[-1])[-1]
 
-    def path(self, first_part: int = 0) -> Path:
-        """What has been added so far, from some segment on."""
+    def latest_coefficients(self) -> tuple[tuple[Any, ...], Matrix]:
+        """Those of the latest segment: a CSR matrix for each output, and the intercepts with a column for each."""
+        intercept = self._intercepts(self._parts[-1])
+        if self._problem.response.baseline:  # it takes the place of an intercept
+            intercept[:] = 0
+        return self._by_output(self._rows[-1:]), intercept
+
+    def _by_output(self, rows: list[SparseRows]) -> tuple[Any, ...]:
+        d = self._problem.design.shape[1]
+        return tuple([csr_array(*stacked(rows, output), d) for output in range(self._problem.n_outputs)])
+
+    def path_so_far(self) -> Path:
+        """`path`, for one who cannot wait for its end, nor for any degrees of freedom that are more than a count."""
+        path = self.path()
+        df = None if counts_coefficients(self._problem) else np.full(len(path), np.nan)
+        return replace(path, stop_reason=path.stop_reason if self.ended else UNFINISHED, effective_df=df)
+
+    def path(self, first_part: int | None = None) -> Path:
+        """What has been added so far: all of it, or from some segment on."""
         self._problem.design.check_unchanged()
+        problem = self._problem
+        earlier = self._earlier
+        if earlier is not None and not self._parts:
+            family = self._spec.family.without_rows()  # a file does not hold the functions of a user's own
+            own = {"stop_reason": self.stop_reason, "effective_df": None, "work": work_of(problem.counter)}
+            return replace(earlier, family_object=family, **own)  # type: ignore[arg-type]
+        if first_part is not None:
+            return self._path_of(self._parts[first_part:], self._rows[first_part:], self.count, None)
+        stop = len(earlier or ()) + sum([len(part.gap) for part in self._parts])
+        return self._path_of(self._parts, self._rows[: len(self._parts)], stop, earlier)
+
+    def _path_of(self, parts: list[_Part], rows: list[SparseRows], stop: int, earlier: Path | None) -> Path:
+        """The `earlier` path, and then these parts, which end before lambda number `stop`."""
         problem = self._problem
         response = problem.response
         family = self._spec.family
         width = problem.design.shape[1]
         d = problem.design.n_features
-        parts = self._parts[first_part:]
-        rows = self._rows[first_part:]
         whole = parts[0] if len(parts) == 1 else _Part._make(map(np.concatenate, zip(*parts, strict=True)))
         count = len(whole.gap)
-        by_output = tuple([csr_array(*stacked(rows, output), width) for output in range(problem.n_outputs)])
-        by_output, covariate_coef = split_covariates(by_output, d, family.multi_output)
+        by_output, covariate_coef = split_covariates(self._by_output(rows), d, family.multi_output)
         intercept = self._intercepts(whole)
         if not family.multi_output:
             intercept = intercept[:, 0]
@@ -188,10 +234,10 @@ class PathBuilder:
             units = np.divide(1, problem.screening_scale, out=np.zeros(width), where=problem.screening_scale > 0)[:d]
         adaptive_weights = problem.penalty.adaptive_weights
         in_use = np.zeros(d, bool)
-        for matrix in by_output:
+        for matrix in by_output if earlier is None else by_output + earlier.by_class:
             in_use[matrix.indices] = True
-        return Path(
-            lambdas=self._lambdas[self.count - count : self.count].copy(),
+        path = Path(
+            lambdas=self._lambdas[stop - count : stop].copy(),
             coef=by_output if family.multi_output else by_output[0],
             covariate_coef=covariate_coef,
             intercept=intercept,
@@ -217,3 +263,4 @@ class PathBuilder:
             work=work_of(problem.counter),
             has_offset=self._spec.options.get("offset") is not None,
         )
+        return path if earlier is None else join_paths(earlier, path)

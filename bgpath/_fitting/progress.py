@@ -40,6 +40,14 @@ class Progress:
         with self._lock:
             self.total = max(self.total or 0, n_lambdas * self._n_paths)
 
+    def restart(self, n_lambdas: int) -> None:
+        """Count only the next path, which has a grid of this length."""
+        with self._lock:
+            self.total = n_lambdas
+            self._counts.clear()
+            if self._bar is not None:
+                self._bar.reset(n_lambdas)
+
     def show(self, builder: PathBuilder | SubsetPath) -> None:
         with self._lock:
             self._counts[builder.token] = builder.count

@@ -35,10 +35,10 @@ def _flat_columns(problem: Problem, segment: PathSegment, k: int) -> Indices:
 class SeparationWatch:
     """Follows one path. The solver counts signs of separation, and each is checked as for unpenalised columns."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, has_found: bool = False) -> None:
         self._problem = problem
         self._n_drifts = 0.0
-        self._has_found = False
+        self.has_found = has_found
 
     def _separates(self, segment: PathSegment, k: int) -> bool:
         """The solver has carried any separated rows far out, which guides the search for a proof."""
@@ -68,10 +68,10 @@ class SeparationWatch:
         """
         if not segment.state.size:
             return segment, None
-        first = None if self._has_found else self._first_in(segment)
-        if first is None and not self._has_found:
+        first = None if self.has_found else self._first_in(segment)
+        if first is None and not self.has_found:
             return segment, None
-        self._has_found = True
+        self.has_found = True
         gap = segment.gap.copy()
         gap[first:] = segment.state[first:, STEP_OBJECTIVE]
         return segment._replace(gap=gap), first

@@ -9,7 +9,7 @@ import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._fitting.gram import GramMode
-from bgpath._fitting.paths import absolute_tolerance, segments
+from bgpath._fitting.growing import absolute_tolerance, segments
 from bgpath._fitting.relaxed import GramRefits, Refits
 from bgpath._fitting.units import Units
 from bgpath._solver.null_model import NullModel

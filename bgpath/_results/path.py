@@ -57,7 +57,8 @@ class Path(Fitted):
     used_groups, group_norms : csr_arrays of shape (K, G)
         Whether each model uses each group, and `Solution.group_norms` for each model.
     n_groups : array of shape (K,)
-    stop_reason : "grid", "deviance", "max_features", "no refit", "separation" or "null"
+    stop_reason : "grid", "deviance", "max_features", "no refit", "separation", "null", "patience" or "unfinished"
+        The last is that of a checkpoint, or of a path that was interrupted.
     family : str
         The name of `family_object`, which is the `Family` without any arguments by row.
     penalty : str
@@ -280,12 +281,12 @@ class Path(Fitted):
         return (
             f"<Path: {self.outcome}, {self.label}, {len(self)} lambdas {self._range()}, up to "
             f"{self.n_nonzero.max(initial=0):,} of {self.by_class[0].shape[1]:,} features, "
-            f"worst gap {self.gap.max(initial=0):.1e}>"
+            f"worst gap {self.gap.max(initial=0):.1e}{', unfinished' * (self.stop_reason == 'unfinished')}>"
         )
 
 
 def join_paths(first: Path, second: Path) -> Path:
-    """Two paths that have just been traced, of which the second goes on where the first ends."""
+    """The second goes on where the first ends, and gives all that does not go by lambda."""
     joined: dict[str, Any] = {
         name: np.concatenate((getattr(first, name), getattr(second, name))) for name in first._by_lambda
     }

@@ -8,6 +8,7 @@ import numpy as np
 
 from bgpath import checks
 from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._fitting.piloted import Piloted
 from bgpath._fitting.spec import FitSpec
 from bgpath._results.path import Path
 from bgpath._results.solution import Solution
@@ -19,17 +20,6 @@ from bgpath.errors import InputError
 from bgpath.interfaces.penalty import EVERY, Penalty
 from bgpath.interfaces.penalty_kernels import Limits
 from bgpath.penalties.l1 import L1
-
-
-class _Piloted(L1):
-    """What an `Adaptive` becomes on some rows: the lasso, with its weights among the problem's penalty factors."""
-
-    def __init__(self, name: str, weights: Vector) -> None:
-        self._name = name
-        self.adaptive_weights = weights
-
-    def __repr__(self) -> str:
-        return self._name
 
 
 def _given_coefficients(pilot: Any) -> tuple[by_name.Keys, Matrix]:
@@ -123,7 +113,7 @@ class Adaptive(Penalty):
         coef = self.pilot
         if not isinstance(coef, np.ndarray):
             coef = fit_pilot(spec.with_penalty(L1() if self.pilot is None else self.pilot))
-        return _Piloted(repr(self), _weights(spec.unpiloted, coef, self.power))
+        return Piloted(repr(self), _weights(spec.unpiloted, coef, self.power))
 
     def _refuse(self) -> NoReturn:
         raise InputError(

@@ -84,7 +84,8 @@ def warn_of_unseen_classes(observed: Observed, folds: dict[int, Fold]) -> None:
     unseen = []
     for number, fold in folds.items():
         seen = observed.y[fold.training_weights(observed.weights) > 0].any(axis=0)
-        unseen += [f"fold {number} never trains on class {label!r}" for label in classes[~seen].tolist()]
+        fit = f"fold {number}" if len(folds) > 1 else "the path"
+        unseen += [f"{fit} never trains on class {label!r}" for label in classes[~seen].tolist()]
     if unseen:
         effect = "Such a class gets probability 0 at every lambda, which inflates the scores"
         warn(SelectionWarning(f"{_listed(unseen)}. {effect}; merge rare classes, or spread each over the folds"))

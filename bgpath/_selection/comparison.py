@@ -13,8 +13,9 @@ from bgpath._degrees_of_freedom.deferred import with_degrees_of_freedom
 from bgpath._fitting.driver import Fit
 from bgpath._fitting.gram_subsets import Fold, SubsetGrams
 from bgpath._fitting.grid import Grid
+from bgpath._fitting.growing import pause_beyond
 from bgpath._fitting.path_builder import PathBuilder
-from bgpath._fitting.paths import pause_beyond, solve_with_penalised
+from bgpath._fitting.paths import solve_with_penalised
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec
 from bgpath._fitting.subset_path import Request, SubsetPath, Traced, trace_on_gram, trace_on_x
@@ -80,10 +81,7 @@ class Comparison:
             self._candidates = {trial: self._candidates_of(trial) for trial in self._trials}
             extensions = [self._extension(block.trial) for block in blocks if block.trial is not None]
             blocks = [block for block in extensions if block is not None]
-        candidates = [candidate for trial in self._trials for candidate in self._candidates[trial]]
-        if not candidates:
-            raise InputError("no model on this path has an unpenalised refit in every fold, so none can be relaxed")
-        return candidates
+        return [candidate for trial in self._trials for candidate in self._candidates[trial]]
 
     def scored_folds(self) -> list[int]:
         return [number for number in range(len(self._folds)) if number not in self.subsets.skipped]

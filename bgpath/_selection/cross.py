@@ -5,27 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from bgpath import checks
 from bgpath._fitting.grid import Grid
-from bgpath._fitting.paths import warn_if_unconverged
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec
 from bgpath._selection import cautions
+from bgpath._selection.candidates import best_of, compare, penalty_list, refit_weights
 from bgpath._selection.comparison import Comparison
 from bgpath._selection.curves import CrossValidation
 from bgpath._selection.folds import fold_of_each_row, make_folds, repeat_of_each_fold
 from bgpath._selection.metrics import Metric, Observed
 from bgpath.interfaces.penalty import Penalty
-from bgpath.interfaces.penalty_check import check_penalty
 from bgpath.penalties.l1 import L1
 
 _LASSO = L1()
-RELAXATIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 def cross_validate(
@@ -49,8 +47,8 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit a path on all rows, and score each of its lambdas on held-out ones.
 
-    It takes the options of `fit_path`, but for `start` and `callback`. Every fold is solved at the path's own lambdas.
-    Without `lambdas` or `lambda_min_ratio`, the grid goes on for as long as its last lambda has the best score.
+    It takes the options of `fit_path`, but for `start`, `callback` and `checkpoint`. Every fold is solved at the path's
+    own lambdas. Without `lambdas` or `lambda_min_ratio`, the grid goes on while its last lambda has the best score.
 
     Parameters
     ----------
@@ -86,6 +84,10 @@ def cross_validate(
     InputError
         If an argument cannot be used, or no fold can be fitted. A single such fold is left out, with a warning.
 
+    See Also
+    --------
+    validate : One held-out set, and a path that stops once it is past its best.
+
     Examples
     --------
     >>> import bgpath as bg
@@ -94,8 +96,8 @@ def cross_validate(
     >>> cv.predict(X).shape
     (100,)
     """
-    penalties = _penalties(penalty)
-    refit_weights = _refit_weights(relax)
+    penalties = penalty_list(penalty)
+    relax_weights = refit_weights(relax)
     grid = Grid(lambdas, n_lambdas, lambda_min_ratio)
     bar = Progress(progress)
     keep = checks.flag("keep_predictions", keep_predictions)
@@ -108,47 +110,13 @@ def cross_validate(
     score = Metric(metric, observed)
     made = make_folds(folds, observed, X, groups, stratify, seed)
     score.check_defined([fold.test for fold in made])
-    unscored_rows: set[int] = set()
     with closing(bar):
-        while True:
-            comparison = Comparison(spec, made, score, grid, max_features, keep, bar)
-            candidates = comparison.run(penalties, refit_weights)
-            overflowing = cautions.overflowing_rows(candidates)
-            if not overflowing:
-                break
-            # Every candidate must be scored on the same rows at every lambda. This is rare enough to start again.
-            unscored_rows |= overflowing
-            score.weights[list(overflowing)] = 0
-
-    vanished = comparison.vanished()
+        comparison, candidates, unscored_rows = compare(
+            partial(Comparison, spec, made, score, grid, max_features, keep, bar), score, penalties, relax_weights
+        )
     skipped = comparison.subsets.report(len(made))
-    skipped += tuple(f"row {row}: its held-out {score.name} overflows" for row in sorted(unscored_rows))
-    skipped += tuple(f"{label}: no refit exists in every fold" for label in vanished)
     labels = fold_of_each_row(made, len(observed.weights))
     repeats = repeat_of_each_fold(made, observed.weights) if labels is None else None
     results = [replace(cv, skipped=skipped, folds=labels, fold_repeats=repeats) for cv in comparison.finished()]
-    winner = min(results, key=lambda cv: cv.error.min())
-    result = replace(winner, rivals=tuple(cv for cv in results if cv is not winner))
-
-    worst = np.concatenate([np.fmax.reduce([cv.path.gap, *cv.fold_gaps]) for cv in results])
-    warn_if_unconverged(np.concatenate([cv.lambdas for cv in results]), worst, spec.tol, " in some fit")
-    cautions.warn_of_outliers(candidates, unscored_rows)
     cautions.warn_of_unseen_classes(observed, {number: made[number] for number in comparison.scored_folds()})
-    cautions.warn_of_missing_refits(result, vanished)
-    cautions.warn_if_grid_ended_early(result, grid)
-    return result
-
-
-def _penalties(penalty: Any) -> list[Penalty]:
-    penalties = list(penalty) if isinstance(penalty, list | tuple) and penalty else [penalty]
-    for each in penalties:
-        check_penalty(each)
-    return penalties
-
-
-def _refit_weights(relax: Any) -> list[float]:
-    """Rising, so that the first path is the longest, and ties go to the fit that is relaxed least."""
-    if isinstance(relax, bool | np.bool_) and relax:
-        return list(RELAXATIONS)
-    given = list(relax) if isinstance(relax, list | tuple | np.ndarray) and np.size(relax) else [relax]
-    return sorted({checks.share("relax", weight) for weight in given})
+    return best_of(results, candidates, unscored_rows, comparison.vanished(), grid)

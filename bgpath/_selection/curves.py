@@ -29,7 +29,7 @@ class CrossValidation(Storable):
     Attributes
     ----------
     path : Path
-        Fitted on all rows. `best` picks a model from it.
+        Fitted on all rows or, by `validate`, on those that are not held out. `best` picks a model from it.
     metric : str
     lambdas, mean, se : arrays of shape (K,)
         The grid, the weighted mean of the folds' scores, and its standard error.
@@ -43,6 +43,8 @@ class CrossValidation(Storable):
         Each fold's share of the weight.
     folds : array of shape (n,), or None
         The fold that tests each row, or -1. None if a row is tested twice.
+    held_out : array of shape (n,), or None
+        From `validate`: whether each row was held out. Those rows are the one fold, and `se` is that of their score.
     fold_repeats : array of shape (folds,), or None
         The repeat that each fold belongs to. None if all share one.
     skipped : tuple of str
@@ -64,6 +66,11 @@ class CrossValidation(Storable):
     rivals: tuple[CrossValidation, ...] = ()
     position: int = 0
     fold_repeats: NDArray[np.int64] | None = None
+    held_out_se: Reals | None = None  # `se`, if there is only the one fold of `validate`
+
+    @property
+    def held_out(self) -> NDArray[np.bool_] | None:
+        return None if self.held_out_se is None or self.folds is None else self.folds == 0
 
     @property
     def lambdas(self) -> Reals:
@@ -88,7 +95,9 @@ class CrossValidation(Storable):
 
     @property
     def se(self) -> Reals:
-        """The standard error of `mean`, from its spread over the folds of a repeat. NaN if there is only one fold."""
+        """The standard error of `mean`, from its spread over the folds of a repeat, or over the rows of `held_out`."""
+        if self.held_out_se is not None:
+            return self.held_out_se
         weights = self.fold_weights[self._scored]
         repeats = np.zeros(len(weights)) if self.fold_repeats is None else self.fold_repeats[self._scored]
         with np.errstate(invalid="ignore"):  # for an infinite score
@@ -122,6 +131,8 @@ class CrossValidation(Storable):
         decade = max(int(np.count_nonzero(self.lambdas >= 10 * self.lambdas[-1])) - 1, 0)
         explained = self.path.deviance_ratio
         noise = self._resolution * (1 - explained[0]) + ROUNDING
+        if self.path.relax == 1 and len(explained) > 1 and np.ptp(self.path.n_nonzero) == 0 < self.path.n_nonzero[0]:
+            return True  # as under ridge, every model is the same refit
         if explained[-1] - explained[decade] >= explained[decade] - explained[0] - noise:
             return False  # the fit is still accelerating, as at the top of a ridge path
         first, earlier, last = self.error[[0, decade, -1]].tolist()
@@ -131,6 +142,8 @@ class CrossValidation(Storable):
     def improving_at_end(self) -> bool:
         """Whether `lambda_min` is the last lambda and the curve has not levelled off, so a smaller may do better."""
         path = self.path
+        if path.stop_reason == "patience":
+            return False
         best = self.index("min")
         if path.stop_reason == "no refit" and path.relax == 1:  # a refit changes only when its features do
             return bool(path.n_nonzero[best] == path.n_nonzero[-1]) and self._last_ties_with_best
@@ -213,11 +226,14 @@ class CrossValidation(Storable):
             raise ValueError("it does not hold one score for each fold and lambda")
         if self.fold_repeats is not None and self.fold_repeats.shape != self.fold_weights.shape:
             raise ValueError("it does not hold one repeat for each fold")
+        if self.held_out_se is not None and (self.held_out_se.shape != (len(self.path),) or self.folds is None):
+            raise ValueError("it does not hold its held-out rows, and one standard error for each lambda")
         if not self._scored.any():
             raise ValueError("it holds no scores")
 
     def __repr__(self) -> str:
-        head = f"<CrossValidation: {self.path.outcome}, {self.path.label}, {self._scored.sum()} folds"
+        tested = f"{self._scored.sum()} folds" if self.held_out is None else f"{self.held_out.sum():,} held-out rows"
+        head = f"<CrossValidation: {self.path.outcome}, {self.path.label}, {tested}"
         lines = [head + (f", the best of {len(self.candidates)} candidates" if self.rivals else "")]
         for rule in ("min", "1se"):
             k = self.index(rule)
@@ -225,6 +241,8 @@ class CrossValidation(Storable):
                 f"  lambda_{rule} {self.lambdas[k]:<9.4g} {self.metric} {self.mean[k]:.4g} (se {self.se[k]:.2g}), "
                 f"{self.path.n_nonzero[k]:,} features"
             )
+        if self.path.stop_reason == "patience":
+            lines.append(f"  stopped after {len(self.path):,} lambdas, as the score was no longer improving")
         if self.improving_at_end:
             lines.append("  the best score is at the last lambda, so a smaller one may do better")
         if not self.converged.all():

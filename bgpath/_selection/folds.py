@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bgpath import checks
-from bgpath._common.arrays import Indices, Vector
+from bgpath._common.arrays import Flags, Indices, Vector
 from bgpath._fitting.gram_subsets import Fold
 from bgpath._selection.metrics import Observed
 from bgpath._selection.splitters import splits_of
@@ -18,24 +18,28 @@ from bgpath._selection.whole_groups import assign_greedily
 from bgpath.checks import as_labels
 from bgpath.errors import InputError
 
+_MOST_FOLDS_OF_GROUPS = 100  # to draw a fraction from. Each group is compared with every fold.
+
 
 class FoldAssigner:
     """Assigns the rows of positive weight to folds at random, keeping groups whole and classes balanced."""
 
-    def __init__(self, observed: Observed, groups: Any, stratify: bool, seed: int) -> None:
-        n = len(observed.weights)
-        self._counted = observed.weights > 0
-        classes = observed.stratification() if checks.flag("stratify", stratify) else np.zeros(n, int)
+    def __init__(self, weights: Vector, classes: Indices, groups: Any, stratify: bool, seed: int) -> None:
+        n = len(weights)
+        self._counted = weights > 0
+        classes = classes if checks.flag("stratify", stratify) else np.zeros(n, int)
         self._classes = classes[self._counted]
         self._rng = np.random.default_rng(checks.count("seed", seed, least=0))
         self._groups = None if groups is None else np.unique(as_labels("groups", groups, n), return_inverse=True)[1]
+        self._unit = "rows" if groups is None else "groups"
         self.units = len(self._classes if self._groups is None else np.unique(self._groups[self._counted]))
 
     def assign(self, count: int) -> Indices:
         """A fold for every row."""
         if count > self.units:
-            unit = "rows" if self._groups is None else "groups"
-            raise InputError(f"{count:,} folds need as many {unit} of positive weight, but there are {self.units:,}")
+            raise InputError(
+                f"{count:,} folds need as many {self._unit} of positive weight, but there are {self.units:,}"
+            )
         if self._groups is not None:
             return self._assign_groups(self._groups, count)[self._groups]
         order = self._rng.permutation(self.units)
@@ -43,6 +47,16 @@ class FoldAssigner:
         labels = np.arange(len(self._counted)) % count
         labels[np.flatnonzero(self._counted)[order]] = np.arange(self.units) % count
         return labels
+
+    def draw(self, fraction: float) -> Flags:
+        """About this fraction of the rows, but neither none nor all: evenly spaced folds, of very many."""
+        if self.units < 2:
+            raise InputError(f"validation needs at least two {self._unit} of positive weight")
+        count = self.units if self._groups is None else min(self.units, _MOST_FOLDS_OF_GROUPS)
+        n_drawn = min(max(round(fraction * count), 1), count - 1)
+        is_drawn = np.zeros(count, bool)
+        is_drawn[(2 * np.arange(n_drawn) + 1) * count // (2 * n_drawn)] = True
+        return is_drawn[self.assign(count)] & self._counted
 
     def _assign_groups(self, groups: Indices, count: int) -> Indices:
         """A fold for every group."""
@@ -93,7 +107,7 @@ def make_folds(folds: Any, observed: Observed, X: Any, groups: Any, stratify: bo
     n = len(observed.weights)
     if isinstance(folds, numbers.Number | str) or folds is None:
         count = checks.count("folds", folds, least=2)
-        folds = FoldAssigner(observed, groups, stratify, seed).assign(count)
+        folds = FoldAssigner(observed.weights, observed.stratification(), groups, stratify, seed).assign(count)
         groups = None
     elif hasattr(folds, "split"):
         folds = splits_of(folds, X, observed, groups)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from bgpath.designs.copied import CopiedColumns
 from bgpath.families.offsets import output_offsets, row_offsets
 
 _SCORE_ROUNDING = 1e-7  # relative: the most that rounding may change a score from sums of products, at the very worst
+_ALWAYS_COPIED = 32e6  # bytes of columns on disk
 
 
 def _blends(
@@ -52,7 +54,10 @@ def _columns_to_predict_from(design: Design, shrunk: Models, refits: Models | No
     if not design.on_disk:
         return design
     variables = shrunk.variables if refits is None else np.append(shrunk.variables, refits.variables)
-    return CopiedColumns.of(design, np.unique(variables % design.shape[1]))
+    columns = np.unique(variables % design.shape[1])
+    if 8 * design.shape[0] * len(columns) > max(design.working_memory, _ALWAYS_COPIED) and not design.scans_exactly:
+        return design  # which is then read a block at a time. In a row-major file, each block would cost a pass.
+    return CopiedColumns.of(design, columns)
 
 
 def _linear_predictors(design: Any, models: Models, offset: Reals | None, rows: Indices) -> Reals:
@@ -86,30 +91,34 @@ class HeldOut:
             return output_offsets(offset, n, fold.problem.n_outputs)
         return row_offsets(offset, n)[:, None]
 
+    def linear_predictors(self, fold: FitSpec, columns: Any, rows: Indices, models: Models) -> Reals:
+        """By row, model and any output. `columns` is a design, or has its `shape` and `take_rows`."""
+        eta = _linear_predictors(columns, models, self._offset(fold), rows)
+        return eta if self._spec.family.multi_output else eta[:, :, 0]
+
+    def in_all_classes(self, fold: FitSpec, eta: Reals) -> Reals:
+        return in_all_classes(eta, fold.problem.response.classes, self._spec.problem.response.classes)
+
+    def predictions(self, eta: Reals, split: Fold) -> Reals | None:
+        """For the test rows, if they were asked for. `eta` is for the rows that the score needs."""
+        if not self._keep_predictions:
+            return None
+        return self._spec.family.mean(eta[split.test] if self._score.is_joint else eta)
+
     def from_rows(
         self, fold: FitSpec, design: Design, split: Fold, shrunk: Models, refits: Models | None, relax: list[float]
     ) -> dict[float, Tested]:
         """`fold` is the request that the models were fitted for."""
-        family = self._spec.family
         rows = self._score.rows_needed(split.test)
-        columns = _columns_to_predict_from(design, shrunk, refits)
-        offset = self._offset(fold)
-
-        def linear(models: Models) -> Reals:
-            eta = _linear_predictors(columns, models, offset, rows)
-            return eta if family.multi_output else eta[:, :, 0]
-
+        linear = partial(self.linear_predictors, fold, _columns_to_predict_from(design, shrunk, refits), rows)
         tested = {}
         with np.errstate(over="ignore", invalid="ignore"):
             for weight, eta, gaps in _blends(linear, shrunk, refits, relax):
                 if not len(gaps):
                     tested[weight] = Tested(Scores(gaps, gaps), gaps, None)
                     continue
-                eta = in_all_classes(eta, fold.problem.response.classes, self._spec.problem.response.classes)
-                predictions = None
-                if self._keep_predictions:
-                    predictions = family.mean(eta if rows is split.test else eta[split.test])
-                tested[weight] = Tested(self._score(eta, split), gaps, predictions)
+                eta = self.in_all_classes(fold, eta)
+                tested[weight] = Tested(self._score(eta, split), gaps, self.predictions(eta, split))
         return tested
 
     def from_sums(

@@ -79,12 +79,12 @@ class Metric:
         self.weights = observed.weights.copy()  # of the rows as they are scored
         self._observed = observed
         self._family = family
-        self._is_joint = self.name == "deviance" and not family.has_row_deviance
+        self.is_joint = self.name == "deviance" and not family.has_row_deviance
         self._is_bounded = family.reads_labels or self.name in CONCORDANCE_METRICS  # so that no row can be an outlier
         if self._is_bounded:
             return
         self._null_eta = observed.null_predictor()
-        if self._is_joint:
+        if self.is_joint:
             self._null_score = float(self._total_deviance(self._null_eta, self.weights)[0])
         else:
             counted = np.flatnonzero(self.weights)
@@ -98,20 +98,20 @@ class Metric:
 
     def rows_needed(self, test: Indices) -> Indices:
         """Those whose linear predictors a fold's score depends on."""
-        return np.arange(len(self.weights)) if self._is_joint else test
+        return np.arange(len(self.weights)) if self.is_joint else test
 
     def __call__(self, eta: Reals, fold: Fold) -> Scores:
         """`eta` holds the linear predictors of the `rows_needed`."""
         is_counted = self.weights[fold.test] > 0
         test = fold.test[is_counted]
-        if self._is_joint:
+        if self.is_joint:
             return self._joint_scores(eta, test, fold.training_weights(self._observed.weights))
         if len(test) < len(eta):
             eta = eta[is_counted]
         if self.name in CONCORDANCE_METRICS:
             values = self._concordance(eta, test)
         elif self._is_bounded:
-            values = self._mean(self._row_losses(eta, test), test)
+            values = self._mean(self.row_losses(eta, test), test)
         else:
             return self._row_scores(eta, test)
         return Scores(values, values)
@@ -126,15 +126,15 @@ class Metric:
     def _concordance(self, eta: Reals, test: Indices) -> Vector:
         return self._family.concordance(self._observed.y, eta, self.weights, test)
 
-    def _row_losses(self, eta: Reals, rows: Indices) -> Reals:
+    def row_losses(self, eta: Reals, rows: Indices) -> Reals:
         return self._family.row_losses(self.name, self._observed.y[rows, None], eta)
 
     def _null_losses(self, rows: Indices) -> Reals:
-        return self._row_losses(self._null_eta[rows], rows)
+        return self.row_losses(self._null_eta[rows], rows)
 
     def _row_scores(self, eta: Reals, test: Indices) -> Scores:
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = self._row_losses(eta, test)
+            losses = self.row_losses(eta, test)
             values = self._mean(losses, test)
             if not self.may_have_outliers(values, self.weights[test].sum()):
                 return Scores(values, values)
@@ -149,7 +149,7 @@ class Metric:
 
     def _joint_scores(self, eta: Reals, test: Indices, training: Vector) -> Scores:
         """There is no loss for each row, so an outlying score is put down to the most extreme linear predictor."""
-        values = self._added_deviance(eta, test, training)
+        (values,) = self.added_deviances(eta, [test], training)
         sizes = values * self.weights[test].sum() / (self._null_score or 1)
         outlying = sizes > OUTLYING
         if not outlying.any():
@@ -159,17 +159,21 @@ class Metric:
         outliers = tuple(
             Outlier(row=int(extreme[k]), model=int(k), size=float(sizes[k])) for k in np.flatnonzero(outlying)
         )
-        null = self._added_deviance(self._null_eta, test, training)
+        (null,) = self.added_deviances(self._null_eta, [test], training)
         return Scores(values, np.where(outlying, null, values), outliers)
 
-    def _added_deviance(self, eta: Reals, test: Indices, training: Vector) -> Vector:
-        """What the test rows add to the deviance of the training rows: a small fold has too few risk sets alone.
+    def added_deviances(self, eta: Reals, tests: list[Indices], training: Vector) -> list[Vector]:
+        """What each set of test rows adds to the training rows' deviance: a small fold has too few risk sets alone.
 
         This is the cross-validated partial likelihood of Verweij and van Houwelingen (1993).
         """
-        both = training.copy()
-        both[test] = self.weights[test]
-        return (self._total_deviance(eta, both) - self._total_deviance(eta, training)) / both[test].sum()
+        without = self._total_deviance(eta, training)
+        added = []
+        for test in tests:
+            both = training.copy()
+            both[test] = self.weights[test]
+            added.append((self._total_deviance(eta, both) - without) / both[test].sum())
+        return added
 
     def _total_deviance(self, eta: Reals, weights: Vector) -> Vector:
         return self._family.total_deviance(self._observed.spec.y, eta, weights)

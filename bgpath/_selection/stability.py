@@ -207,7 +207,8 @@ def stability_selection(
         raise InputError(f'by="group" needs a penalty with groups, such as GroupLasso, not {problem.penalty!r}')
     counted = grouping if grouping and (grouping.selects_groups if by is None else wants_groups) else None
     unit, part = ("feature", "column") if counted is None else ("group", "group")
-    assigner = FoldAssigner(Observed(spec), groups, stratify, seed)
+    observed = Observed(spec)
+    assigner = FoldAssigner(observed.weights, observed.stratification(), groups, stratify, seed)
     null = NullModel(problem)
     top = _top(null)
     is_candidate = (spec.unpiloted if spec.penalty.needs_pilot else null.problem).screening_scale[:d] > 0

@@ -10,8 +10,8 @@ import numpy as np
 from bgpath._common.arrays import Flags, Indices, Vector
 from bgpath._fitting.driver import Fit
 from bgpath._fitting.gram_subsets import Fold, SubsetGrams
+from bgpath._fitting.growing import pause_beyond
 from bgpath._fitting.path_builder import SATURATED
-from bgpath._fitting.paths import pause_beyond
 from bgpath._fitting.progress import Progress
 from bgpath._fitting.spec import FitSpec
 from bgpath._fitting.subset_path import Request, SubsetPath, trace_on_gram, trace_on_x

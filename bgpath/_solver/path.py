@@ -13,8 +13,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -153,7 +153,24 @@ class PathState:
         if self._is_concave:
             self._batch_start = self._working.basis.in_original_columns(self._working.coef)
         with CountingSteps(self._working):
+            if self._working.n_wanted is not None:
+                return self._solve_while_wanted(batch, self._working.n_wanted)
             return self._solver.solve(self._lambdas[batch], self._tolerances[batch], self._loss_target)
+
+    def _solve_while_wanted(self, batch: slice, n_wanted: Callable[[WorkingSet, Any], int]) -> SolutionBatch:
+        """In pieces, so that nothing is solved beyond the path's end. They still share one check."""
+        working = self._working
+        pieces = []
+        first = batch.start
+        count = n_wanted(working, None)
+        while count:
+            piece = slice(first, min(first + count, batch.stop))
+            pieces.append(self._solver.solve(self._lambdas[piece], self._tolerances[piece], self._loss_target))
+            first += len(pieces[-1].lambdas)
+            if working.complete or first < piece.stop or first == batch.stop:
+                break
+            count = n_wanted(working, self._requested_part(pieces[-1], piece))
+        return pieces[0] if len(pieces) == 1 else SolutionBatch._make(map(np.concatenate, zip(*pieces, strict=True)))
 
     def check(self, batch: SolutionBatch) -> Verdict:
         """Step 3."""
@@ -167,10 +184,14 @@ class PathState:
             self._planner.update(batch, verdict.n_verified, verdict.violators)
         verified = slice(self._n_verified, self._n_verified + verdict.n_verified)
         self._n_verified = verified.stop
-        rows: Indices | slice = slice(verdict.n_verified)
-        if self._requested is not None and not all_true(self._requested[verified]):
-            rows = self._requested[verified].nonzero()[0]
-        return PathSegment.of(self._working.variables, self._lambdas[verified][rows], batch, rows)
+        return self._requested_part(batch, verified)
+
+    def _requested_part(self, batch: SolutionBatch, places: slice) -> PathSegment:
+        """The first solutions of `batch`, which have these places in the grid, less the hidden ones."""
+        rows: Indices | slice = slice(places.stop - places.start)
+        if self._requested is not None and not all_true(self._requested[places]):
+            rows = self._requested[places].nonzero()[0]
+        return PathSegment.of(self._working.variables, self._lambdas[places][rows], batch, rows)
 
     def add_violators(self, batch: SolutionBatch, verdict: Verdict) -> None:
         """The second half. It reads X, and so is left until the caller has asked for more of the path."""

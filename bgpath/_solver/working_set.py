@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +47,9 @@ class WorkingSet:
         self._control = self._runner.control
         self._workspace: Workspace | None = None
         self._is_on_path = False
+        # For a path that its caller may end: how many more lambdas are worth solving. It is asked with None as a batch
+        # begins, and then gives at least 1, and again with the `PathSegment` of each piece, before that is verified.
+        self.n_wanted: Callable[[WorkingSet, Any], int] | None = None
         if len(problem.free):  # intercepts alone can wait for the next variables
             self._make_room()
 

@@ -22,6 +22,7 @@ from bgpath._tables.encoding import Encoding
 from bgpath._tables.labels import NO_LABEL, Array, Labels, LevelFinder
 from bgpath._tables.rows import without_missing
 from bgpath._tables.table import is_missing, listed, note
+from bgpath.cli import held_out, resuming
 from bgpath.cli.covariates import training_covariates
 from bgpath.cli.data import Data
 from bgpath.cli.model import Model
@@ -99,6 +100,8 @@ def check(settings: Settings) -> None:
     for file in settings.files():
         if not file.is_file():
             raise InputError(f"there is no file {file}")
+    held_out.check(settings)
+    resuming.check(settings)
 
 
 def _events(settings: Settings, values: Any) -> Array:
@@ -141,7 +144,7 @@ def _columns(settings: Settings, data: Data, covariates: Encoding | None) -> tup
     target = data.target(settings)
     if is_missing(np.asarray(columns["y"])).all():
         raise InputError(f"the response, {target!r}, is missing in every row; see --target and --response")
-    for part in ("event", "start", "weights", "strata", "fold_column", "group_column"):
+    for part in ("event", "start", "weights", "strata", "fold_column", "validation_column", "group_column"):
         if (name := getattr(settings, part)) is not None:
             columns[part] = data.column(settings, name, labels=part not in ("start", "weights"))
     if settings.offset is not None:
@@ -174,6 +177,8 @@ def _family(settings: Settings, columns: dict[str, Any]) -> families.Family:
 
 class Job:
     """Making one checks all that can be checked without fitting."""
+
+    _temporary_checkpoint: Path | None = None
 
     def __init__(self, settings: Settings, data: Data) -> None:
         self.settings = settings
@@ -209,6 +214,7 @@ class Job:
             if isinstance(value, Path):
                 value = in_feature_order(str(value), per_feature(value, d, data.feature_names), data.schema, default)
             self.options[name] = value
+        self.options |= held_out.arguments(settings, data.table, columns.get("validation_column"), weights)
 
     @property
     def n_rows(self) -> int:
@@ -223,6 +229,9 @@ class Job:
         s = self.settings
         columns = self._columns
         design = self.design
+        self._temporary_checkpoint = resuming.temporary_checkpoint(s, design.on_disk)
+        if checkpoint := s.checkpoint or self._temporary_checkpoint:
+            self.options["checkpoint"] = checkpoint
         if s.command == "fit":
             solve: Any = bgpath.fit if _given(s, SINGLE) else bgpath.fit_path
             return solve(design, self.y, self.penalties[0], relax=s.relax, **self.options)
@@ -232,7 +241,15 @@ class Job:
         }
         folds |= {"stratify": s.stratify, "seed": s.seed, "metric": s.metric or "deviance"}
         folds |= {"relax": s.relax == "auto" or s.relax, "keep_predictions": s.keep_predictions}
+        if "validation" in self.options:
+            del folds["folds"]
+            return bgpath.validate(design, self.y, self.penalties, **folds, **self.options)
         return bgpath.cross_validate(design, self.y, self.penalties, **folds, **self.options)
+
+    def clean_up(self) -> None:
+        """Call this once the result is safe."""
+        if self._temporary_checkpoint is not None:
+            self._temporary_checkpoint.unlink(missing_ok=True)
 
     def run(self) -> Model:
         settings = self.settings

@@ -18,6 +18,8 @@ _ENDINGS = {
     "deviance": "; the path ends at 99.9% of the deviance explained",
     "max_features": "; the path ends at --max-features",
     "separation": "; the path ends where unpenalised coefficients predict some rows perfectly",
+    "patience": "; the path ends as its held-out score has stopped improving",
+    "unfinished": "; the path is unfinished",
 }
 
 
@@ -79,6 +81,8 @@ def _as_json(model: Model, chosen: Solution | None) -> dict[str, Any]:
             name: getattr(model.result, name)
             for name in ("converged", "skipped", "metric", "mean", "se", "lambda_min", "lambda_1se")
         }
+        if model.result.held_out is not None:
+            out["held_out_rows"] = int(model.result.held_out.sum())
     if chosen is not None:
         out["model"] = {name: getattr(chosen, name) for name in ("lam", "deviance_ratio", "gap", "converged")}
         if chosen.groups is not None:
@@ -112,6 +116,8 @@ def _print_steps(model: Model, everything: bool) -> None:
 
 
 def _print_folds(cv: Any) -> None:
+    if cv.held_out is not None:
+        print(f"Scores are for {cv.held_out.sum():,} held-out rows, which the path was not fitted to")
     for reason in cv.skipped:
         print(printable(f"left out {reason}"))
     if cv.improving_at_end:

@@ -131,6 +131,7 @@ class Settings:
     command: str = "fit"
     folder: Path = Path()  # against which a penalty's files are named
     aside: tuple[str, ...] = ()  # other jobs' responses, which are no features either
+    out: Path | None = None  # where the result will be saved
 
     format: str | None = _choice(READING, "by default, from the name", "csv parquet npy npz svmlight mtx bed pgen")
     transpose: bool = _option(READING, "features are in rows, and samples in columns", False, action="store_true")
@@ -243,6 +244,13 @@ class Settings:
 
     folds: int | None = _option(FOLDS, "how many (default: 10)", type=whole(2), metavar="N")
     fold_column: str | None = _column(FOLDS, "each row's fold")
+    validation: float | Path | None = _option(
+        FOLDS, "in place of folds, hold out this fraction, or these IDs", type=_number_or_file, metavar="X|FILE"
+    )
+    validation_column: str | None = _column(FOLDS, "in place of folds, hold out the rows marked 1 or val")
+    patience: int | None = _option(
+        FOLDS, "with those, stop so many lambdas after the best (default: 5)", type=whole(1), metavar="N"
+    )
     group_column: str | None = _column(FOLDS, "rows with the same label stay in one fold")
     metric: str | None = _option(
         FOLDS,
@@ -259,6 +267,12 @@ class Settings:
 
     threads: int | None = _option(RUNNING, "by default every core", type=whole(1), metavar="N")
     memory_limit: int | None = _option(RUNNING, "for data on disk (default: 2GB)", type=size, metavar="SIZE")
+    checkpoint: Path | None = _option(
+        RUNNING,
+        "keep the finished lambdas here, and resume from them; for data on disk, by default beside --out",
+        type=Path,
+        metavar="FILE",
+    )
 
     @classmethod
     def parsed(cls, options: argparse.Namespace, **more: Any) -> Settings:
@@ -307,7 +321,8 @@ class Settings:
     def roles(self) -> list[str]:
         """The columns, beside the response, that have some part to play other than a feature's."""
         survival = self.event, self.start, self.strata
-        names = *survival, self.weights, *self.offsets(), self.fold_column, self.group_column, *self.covariate
+        names = *survival, self.weights, *self.offsets(), self.fold_column, self.validation_column, self.group_column
+        names += self.covariate
         return [name for name in names if name is not None]
 
     def files(self) -> list[Path]:
@@ -315,7 +330,8 @@ class Settings:
         from bgpath._common.files import parts_of
         from bgpath.designs.filesets.names import calls_named, file_sets, is_plink
 
-        named = [value for name, value in vars(self).items() if isinstance(value, Path) and name != "folder"]
+        others = "folder", "out", "checkpoint"
+        named = [value for name, value in vars(self).items() if isinstance(value, Path) and name not in others]
         beside: list[Path] = []
         data = named[:1] = [self.data, *self.more_data]
         if is_plink(self.data, self.format) and all(name.is_file() or calls_named(name) for name in data):

@@ -21,6 +21,8 @@ def configure(parser: argparse.ArgumentParser, verb: str) -> None:
     add("--out", type=Path, metavar="FILE", help="save the result, for predict, show, plot and bgpath.load")
     add("--coefficients", type=Path, metavar="FILE", help="write the non-zero coefficients as CSV")
     weights.add_export(output)
+    if verb == "cv":
+        add("--best", type=str.lower, choices=("min", "1se"), help="the model to print and export (default: 1se)")
     add("--json", action="store_true", help="print JSON in place of the table")
 
 
@@ -30,11 +32,13 @@ def run(options: argparse.Namespace) -> int:
     settings = Settings.parsed(options)
     sums.check(settings)
     job.check(settings)
-    check_outputs([options.out, options.coefficients, options.plink_score], settings.files())
-    model = sums.job_of(settings, sums.data_of(settings)).run()
-    chosen = choose(model, argparse.Namespace())
+    check_outputs([options.out, options.coefficients, options.plink_score], [*settings.files(), settings.checkpoint])
+    posed = sums.job_of(settings, sums.data_of(settings))
+    model = posed.run()
+    chosen = choose(model, argparse.Namespace(best=getattr(options, "best", None)))
     if options.out:
         model.save(options.out)
+        posed.clean_up()
     if options.coefficients:
         write_csv(options.coefficients, report.coefficient_rows(model, chosen))
     weights.export(options, model, chosen)

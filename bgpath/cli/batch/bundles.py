@@ -16,7 +16,8 @@ from bgpath.designs.reader import DesignReader
 
 def can_share(settings: Settings) -> bool:
     """A cross-validation's folds, or a model's several outputs, share passes already, and fill the memory for that."""
-    return settings.command == "fit" and settings.gram is None and not settings.family_class().multi_output
+    is_one_fit = settings.command == "fit" or settings.validation is not None or settings.validation_column is not None
+    return is_one_fit and settings.gram is None and not settings.family_class().multi_output
 
 
 def _size(settings: Settings, design: Design) -> FitSize:

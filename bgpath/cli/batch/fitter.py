@@ -61,7 +61,9 @@ def _fitted(task: Task, job: Job, model: Model, seconds: float) -> Fitted:
     outcome = summary.outcome_of(task.name, model, chosen, seconds)
     coefficients = csv_bytes(coefficient_rows(model, chosen))
     model = ledger.with_record(model, job, task.digests, outcome, coefficients)
-    return Fitted(outcome, _saved(model), coefficients)
+    fitted = Fitted(outcome, _saved(model), coefficients)
+    job.clean_up()
+    return fitted
 
 
 class Fitter:

@@ -13,15 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 import bgpath
+from bgpath._fitting.identity import probe
 from bgpath.cli.penalties import parse_penalty
 from bgpath.cli.settings import Settings
-from bgpath.interfaces.penalty import Penalty
 
 _LARGEST_HASHED = 1 << 28  # bytes; a larger file is known by its size, its time of change and some of its blocks
 _BLOCKS_HASHED = 256
 _BLOCK_SIZE = 1 << 14
 _CLOCK_RESOLUTION = 2.0  # seconds, on the coarsest file systems
-_PROBE_SCALES = (1e-3, 1.0, 1e3)
 
 
 class FileState(NamedTuple):
@@ -80,21 +79,8 @@ def is_script(spelling: str) -> bool:
     return spelling.partition(":")[0].strip().lower() == "python"
 
 
-def probe(penalty: Penalty, d: int) -> list[str]:
-    """A penalty's values at fixed points. A script may read or import anything, so its text does not identify it."""
-    sizes = np.random.default_rng(0).random(d)
-    values = []
-    for scale in _PROBE_SCALES:
-        try:
-            with np.errstate(all="ignore"):
-                values.append(f"{penalty.value(scale * sizes):.12g}")
-        except (ArithmeticError, ValueError):  # a user's function need not be finite so far out
-            values.append("undefined")
-    return values
-
-
 def fingerprint(settings: Settings, digests: Sequence[str]) -> str:
     """Of the settings, the files and this process's version of bgpath. Folders are left out, so a project may move."""
-    neutral = replace(settings, threads=None, memory_limit=None, folder=Path())
+    neutral = replace(settings, threads=None, memory_limit=None, folder=Path(), out=None, checkpoint=None)
     values = {name: value.name if isinstance(value, Path) else value for name, value in vars(neutral).items()}
     return hashlib.sha256(json.dumps([bgpath.__version__, values, list(digests)]).encode()).hexdigest()

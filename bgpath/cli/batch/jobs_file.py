@@ -152,7 +152,8 @@ def read(file: Path) -> tuple[Path, dict[str, Settings]]:
                     raise InputError(f"two jobs would be called {name!r}; give them different names")
                 if len(jobs) == MAX_JOBS:
                     raise InputError(f"there are more than {MAX_JOBS:,} jobs")
-                jobs[name] = settings
+                checkpoint = settings.checkpoint and settings.checkpoint / f"{name}.npz"  # the key names a folder
+                jobs[name] = replace(settings, out=out / f"{name}.npz", checkpoint=checkpoint)
                 taken.add(name.casefold())
     except UnicodeError:
         raise InputError(f"{file} is not UTF-8 text, as TOML must be") from None

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import bgpath
-from bgpath.cli.batch.inputs import Inputs, fingerprint, is_script, probe, sha256_of
+from bgpath._fitting.identity import probe
+from bgpath.cli.batch.inputs import Inputs, fingerprint, is_script, sha256_of
 from bgpath.cli.batch.summary import Outcome
 from bgpath.cli.choosing import choose
 from bgpath.cli.job import Job

@@ -28,7 +28,7 @@ def check_settings(job: Job) -> None:
 
 def _at_the_null_model(job: Job) -> Settings:
     """The job's settings, but for a lambda at which there is nothing to solve."""
-    settings = replace(job.settings, relax=0, keep_predictions=False)
+    settings = replace(job.settings, relax=0, keep_predictions=False, out=None, checkpoint=None)
     if settings.gram is not None:
         return replace(settings, lam=None, lambdas=[_HUGE])
     if settings.tau == 0 or settings.sigma == 0:
