@@ -172,3 +172,10 @@ def flag(name: str, value: Any) -> bool:
 def threads(n_threads: int | None) -> int:
     """By default, every core that the process is allowed."""
     return available_cores() if n_threads is None else count("n_threads", n_threads, most=1024)
+
+
+def is_mask(values: NDArray[Any]) -> bool:
+    """Whether an array marks rows or columns. Their numbers do not repeat, so more than two zeros and ones do too."""
+    if values.dtype.kind == "b":
+        return True
+    return values.dtype.kind in "iuf" and len(values) > 2 and bool(np.isin(values, (0, 1)).all())

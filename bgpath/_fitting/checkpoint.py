@@ -22,7 +22,7 @@ from bgpath.interfaces.penalty import Penalty
 _FREE_VALUES = 1 << 24
 _MOST_REWRITES = 8
 
-_ADVICE = "delete it, or name another file"
+_ADVICE = "name another file"
 
 
 def _checked_name(file: Any) -> Path:
@@ -84,7 +84,9 @@ class Checkpoint:
 
     def _check(self, saved: SavedCheckpoint | None) -> None:
         if saved is not None and (name := first_difference(self._identity, saved.identity)) is not None:
-            raise InputError(f"{self._name} is the checkpoint of another fit, which differs in {name}; {_ADVICE}")
+            raise InputError(
+                f"{self._name} is the checkpoint of another fit, which differs in {name}; delete it, or {_ADVICE}"
+            )
 
     def claim(self, spec: FitSpec, penalties: list[Penalty], settings: dict[str, Any], relax: float) -> None:
         """`settings` is all else that the paths depend on, by name. `relax` is that of the path for `bgpath.load`."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bgpath import checks, families
-from bgpath._common.arrays import Indices, Vector
+from bgpath._common.arrays import Flags, Indices, Vector
 from bgpath._common.quick import replaced
 from bgpath._fitting.covariates import for_results
 from bgpath._fitting.family_estimate import with_estimate
@@ -21,7 +21,7 @@ from bgpath._fitting.widened_penalty import widened_penalty
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import Problem
 from bgpath._tables.by_name import in_feature_order
-from bgpath._tables.by_sample import in_row_order, settled_rows
+from bgpath._tables.by_sample import check_not_mixed, in_row_order, settled_rows
 from bgpath._tables.covariates import check_rows_of_response, encode_covariates, with_covariates
 from bgpath._tables.encoding import Encoding
 from bgpath._tables.formulas import plain_response
@@ -98,6 +98,7 @@ class FitSpec:
         self.y = plain_response(y)
         self.options = options
         check_rows_of_response(encoding.table.ids, self.y, covariates)
+        self._as_given = {"y": self.y, "covariates": covariates}  # before they are put in the order of X's rows
         encoded = None
         if covariates is not None and encoding.schema.covariates is None:  # or else X is a design that has them
             encoded = encode_covariates(covariates, encoding)
@@ -158,7 +159,11 @@ class FitSpec:
 
     def in_row_order(self, **arguments: Any) -> list[Any]:
         """More arguments by row, such as folds. They may lack a PLINK set's samples that have no weight."""
-        ordered, _ = in_row_order(self._encoding.table.ids, {"y": self.y} | arguments, self.problem.weights > 0)
+        return self._in_row_order(arguments, self.problem.weights > 0)
+
+    def _in_row_order(self, arguments: dict[str, Any], needed: Flags) -> list[Any]:
+        check_not_mixed(self._encoding.table.ids, self._as_given | arguments)
+        ordered, _ = in_row_order(self._encoding.table.ids, {"y": self.y} | arguments, needed)
         return [ordered[name] for name in arguments]
 
     def schema_for(self, used: Indices) -> Schema:

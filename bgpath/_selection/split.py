@@ -18,10 +18,10 @@ from bgpath._fitting.gram_subsets import Fold
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._fitting.spec import FitSpec
 from bgpath._selection.folds import FoldAssigner
-from bgpath._tables.by_sample import in_row_order
 from bgpath._tables.rows import index_of
 from bgpath._tables.table import is_missing, note
-from bgpath.designs.filesets.sample_ids import ABSENT, Listed, SampleIds
+from bgpath.designs.filesets.filters import is_listed
+from bgpath.designs.filesets.sample_ids import SampleIds
 from bgpath.errors import InputError
 from bgpath.interfaces.penalty import Penalty
 
@@ -52,13 +52,6 @@ def _as_values(validation: Any) -> Any:
     if items and (missing := is_missing(values)).any():
         raise InputError(f"validation has a missing value, at entry {missing.argmax()}")
     return np.array(items) if set(map(type, items)) <= {bool, np.bool_, int, np.int64, float} else values
-
-
-def _is_mask(values: Any) -> bool:
-    """Row numbers do not repeat, so more than two zeros and ones are a mask too."""
-    return values.dtype.kind == "b" or (
-        values.dtype != object and len(values) > 2 and bool(np.isin(values, (0, 1)).all())
-    )
 
 
 def _numbered_rows(values: Any, n: int) -> Flags:
@@ -96,7 +89,7 @@ class TrainingSpec(FitSpec):
         # This checks the held-out rows of y too.
         self._all_classes = self.family.bind(self.y, weights, self.options.get("offset"), False).classes
         if groups is not None:
-            groups = checks.as_labels("groups", self._in_row_order("groups", groups), n)
+            groups = checks.as_labels("groups", self._in_row_order({"groups": groups}, weights > 0)[0], n)
         if isinstance(validation, numbers.Real):
             classes = self.family.stratification(self.family.coded(self.y, weights))
             fraction = checks.number("as a fraction, validation", validation, 0, 1)
@@ -111,25 +104,26 @@ class TrainingSpec(FitSpec):
         self.options["sample_weight"] = ~held_out * (1.0 if given is None else checks.vector("sample_weight", given, n))
         self._given = self.family, self.options["sample_weight"]
 
-    def _in_row_order(self, name: str, value: Any) -> Any:
-        return in_row_order(self._encoding.table.ids, {"y": self.y, name: value}, self._all_weights > 0)[0][name]
-
     def _marked(self, validation: Any, n: int) -> Flags:
+        ids = self._encoding.table.ids
+        if isinstance(ids, SampleIds) and frames.is_frame(validation):
+            return self._with_ids(validation)
         values = _as_values(validation)
         if values.dtype == object or (frames.is_from(validation, "pandas", "Index") and values.dtype != bool):
             return self._with_ids(validation)
-        if not _is_mask(values):
-            return _numbered_rows(values, n)
+        if not checks.is_mask(values):
+            could_be_ids = isinstance(ids, SampleIds) and any(map(str.isdecimal, ids))
+            return self._with_ids(validation) if could_be_ids else _numbered_rows(values, n)
         if index_of(validation) is not None:
-            values = np.asarray(self._in_row_order("validation", validation))
+            values = np.asarray(self._in_row_order({"validation": validation}, self._all_weights > 0)[0])
         if len(values) != n:
             raise InputError(f"validation is a mask of {len(values):,} entries, but X has {n:,} rows")
         return values.astype(bool)
 
     def _with_ids(self, wanted: Any) -> Flags:
         ids = self._encoding.table.ids
-        if isinstance(ids, SampleIds):  # which may go by family too
-            return ids.places_in("validation", Listed.of("validation", wanted), may_repeat=True) != ABSENT
+        if isinstance(ids, SampleIds):
+            return is_listed("validation", wanted, ids)
         ids = index_of(self.y) if ids is None else ids
         if ids is None:
             raise InputError("validation holds sample IDs, but neither X nor y has any; give a mask or row numbers")

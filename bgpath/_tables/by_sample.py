@@ -32,6 +32,10 @@ def indexed_by_sample(row_labels: Any, value: Any) -> Any:
         if not isinstance(value, pandas.DataFrame):
             value = pandas.DataFrame({column.name: _from_polars(column) for column in value.get_columns()})
         return value.set_index([value.columns[j] for j in places])
+    if isinstance(value, pandas.DataFrame):
+        places = id_columns([value.index.name, *value.columns])
+        if places[1:] == [0]:  # read with index_col="IID", so FID is still a column
+            return value.set_index(value.columns[places[0] - 1], append=True).swaplevel()
     index = index_of(value)
     if index is None or (frames.is_plain_count(index) and index.name is None):
         return None
@@ -72,6 +76,25 @@ def _places(samples: SampleIds, name: str, index: Any) -> Array:
     return places
 
 
+def check_not_mixed(row_labels: Any, arguments: dict[str, Any]) -> None:
+    """Refuse a Series or frame with no IDs beside one whose IDs are in another order than a PLINK set's samples.
+
+    They are likely to be columns of one table, of which only some would be put in the samples' order.
+    """
+    if not isinstance(row_labels, SampleIds):
+        return
+    by_id = {name: indexed_by_sample(row_labels, value) for name, value in arguments.items()}
+    unnamed = [name for name, value in arguments.items() if by_id[name] is None and index_of(value) is not None]
+    if not unnamed:
+        return
+    for name, value in by_id.items():
+        if value is not None and not np.array_equal(_places(row_labels, name, value.index), range(len(value))):
+            raise InputError(
+                f"{name} is matched by sample ID, but {unnamed[0]} has only row numbers; give it the IDs too, as with "
+                f"set_index('IID'), or pass {unnamed[0]}.to_numpy() if it is in the order of the set's samples"
+            )
+
+
 def in_row_order(
     row_labels: Any, arguments: dict[str, Any], needed: Array | bool = True
 ) -> tuple[dict[str, Any], Array | None]:
@@ -84,6 +107,7 @@ def in_row_order(
     if not isinstance(row_labels, SampleIds):
         check_same_rows(row_labels, **arguments)
         return arguments, None
+    check_not_mixed(row_labels, arguments)
     samples, ordered = row_labels, dict(arguments)
     lacking = np.zeros(len(samples), bool)
     for name, given in arguments.items():

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from bgpath import checks
 from bgpath._common import frames
-from bgpath._tables.by_sample import in_row_order
+from bgpath._tables.by_sample import check_not_mixed, in_row_order
 from bgpath._tables.encoding import Encoding, encode
 from bgpath._tables.labels import NO_LABEL, Array
 from bgpath._tables.missing import columns_with_gaps
@@ -73,6 +73,7 @@ def check_rows_of_response(row_labels: Any, y: Any, covariates: Any) -> None:
     """Where X's rows have no labels, those of y and of the covariates must still agree."""
     if covariates is not None and not isinstance(row_labels, tuple):  # each is matched to a PLINK set's sample IDs
         check_same_rows(row_labels, y=y, covariates=covariates)
+    check_not_mixed(row_labels, {"y": y, _ARGUMENT: covariates})
 
 
 def check_height(height: int, n: int) -> None:

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from bgpath._tables.covariates import encode_table
 from bgpath._tables.encoding import Encoding
 from bgpath._tables.indicators import check_labels
-from bgpath._tables.labels import Array
+from bgpath._tables.labels import Array, Labels
 from bgpath._tables.schema import Schema
 from bgpath._tables.table import dense, listed, note
 from bgpath.cli.data import Data, Samples, read_response
@@ -22,7 +22,9 @@ from bgpath.cli.layouts import first_that_works, response_layouts
 from bgpath.cli.readers.data_file import DataFile
 from bgpath.cli.readers.layout import Layout
 from bgpath.cli.readers.matching import ABSENT, match_rows
+from bgpath.cli.readers.plink import as_phenotype
 from bgpath.cli.settings import SECOND, THIRD, Settings, options_of
+from bgpath.designs.plink import Plink
 from bgpath.errors import InputError
 
 NONE = "0"  # as --covariates of predict, it leaves out their terms
@@ -120,6 +122,9 @@ def _in_rows(source: _Source, samples: Samples, rule: str) -> tuple[DataFile, Ar
     matrix = np.zeros((len(rows), table.width))
     matrix[:, numeric] = dense(table.numbers(numeric))[rows]
     labels = {j: each.take(rows) for j, each in table.labels.items()}
+    if isinstance(samples.table.matrix, Plink):  # -9 is then a missing value, as it is to PLINK
+        matrix = cast(Array, as_phenotype(matrix, may_be_status=False))
+        labels = {j: cast(Labels, as_phenotype(each, may_be_status=False)) for j, each in labels.items()}
     is_moved = not np.array_equal(rows, np.arange(table.height))
     name = f"{table.source}, in the order of {samples.table.source}" if is_moved else table.source
     return replace(table, source=name, matrix=matrix, slots=None, labels=labels, ids=samples.table.ids), lacking

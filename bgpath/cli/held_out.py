@@ -16,6 +16,8 @@ from bgpath._tables.table import listed, note
 from bgpath.cli.readers import read
 from bgpath.cli.readers.layout import Layout
 from bgpath.cli.settings import Settings
+from bgpath.designs.filesets.filters import is_listed
+from bgpath.designs.plink import Plink
 from bgpath.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ def check(settings: Settings) -> None:
 
 def _listed_in(file: Path, table: DataFile) -> Flags:
     """As for PLINK's --keep: one ID on each line, or a family's ID and then the sample's. Any header is passed over."""
+    if isinstance(table.matrix, Plink):
+        return is_listed("--validation", file, table.matrix.sample_ids)
     if not table.keys:
         raise InputError(f"{file} lists samples, but {table.source} has no IDs; see --id and --validation-column")
     lines = read(file, Layout(header=False, categorical=("V1", "V2"), option_prefix=None))

@@ -21,7 +21,7 @@ from bgpath._fitting.preparing import encoding_of
 from bgpath._fitting.problem_builder import row_weights
 from bgpath._results.solution import Solution
 from bgpath._selection.cross import cross_validate
-from bgpath._tables.by_sample import settled_rows
+from bgpath._tables.by_sample import check_not_mixed, settled_rows
 from bgpath._tables.covariates import check_rows_of_response
 from bgpath._tables.formulas import is_model_matrix, plain_response
 from bgpath._tables.rows import check_same_rows
@@ -97,6 +97,7 @@ class LinearModel(BaseEstimator):
         if not isinstance(labels, SampleIds):
             check_same_rows(labels, y=y, **others)
             return y, others
+        check_not_mixed(labels, {"y": y} | others)
         groups = {"groups": others.pop("groups")} if "groups" in others else {}  # cross_validate matches these
         drops_rows = self.missing != "refuse" or encoding_of(X, "refuse").drops_rows
         by_row = settled_rows(labels, {"y": y} | others, len(labels), drops_rows)
@@ -107,7 +108,9 @@ class LinearModel(BaseEstimator):
         """Under a rule for missing values, a row with no response or no prediction is not scored."""
         check_consistent_length(y, predicted)
         weights = row_weights(sample_weight, len(predicted))
-        return weights if self.missing == "refuse" else weights * ~(is_missing(np.asarray(y)) | is_missing(predicted))
+        if self.solution_.schema.missing == "refuse":  # a PLINK set may have brought a rule of its own
+            return weights
+        return weights * ~(is_missing(np.asarray(y)) | is_missing(predicted))
 
     def _score(self, metric: Any, X: Any, y: Any, predicted: NDArray[Any], sample_weight: Any) -> float:
         """A scikit-learn metric, which would check the y of rows of zero weight too."""

@@ -39,7 +39,6 @@ def cohort(bgpath):
     ids = pd.MultiIndex.from_arrays([[f"f{i // 2}" for i in range(N)], ["s1", "s2"] * (N // 2)], names=["#FID", "IID"])
     X = write_plink("set.bed", N, 1500, fid=ids.get_level_values(0), iid=ids.get_level_values(1))
     covariates = pd.DataFrame(rng.standard_normal((N, 3)), ids, ["PC1", "PC2", "PC3"])
-    covariates.iloc[0, 0] = -9
     covariates["sex"] = rng.choice(["f", "m"], N)
     covariates["batch"] = pd.Categorical(rng.integers(1, 4, N))
     signals = X[:, :4] + covariates.PC1.to_numpy()[:, None] + rng.standard_normal((N, 4))
@@ -201,3 +200,11 @@ def test_covariates_are_matched_by_sample_id(bgpath, cohort):
         )
         with pytest.raises(bg.InputError, match="covariates lacks 10"):
             bg.fit(genotypes, y, covariates=form, lam=0.1)
+
+
+def test_minus_nine_is_a_missing_covariate(bgpath, cohort):
+    X, covariates, y, by_id, _ = cohort
+    write(by_id[["PC1"]].mask(np.arange(N)[:, None] < 10, -9), "covar.txt")
+    assert "PC1" in bgpath(f"{FIT} --covariates covar.txt", 2).err
+    bgpath(f"{FIT} --covariates covar.txt --missing drop")
+    assert_fits(X[10:], y[10:], covariates[["PC1"]][10:])

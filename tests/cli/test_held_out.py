@@ -109,6 +109,13 @@ def test_a_named_checkpoint_is_kept(bgpath, study):
     assert_same_path(bg.load("so-far.npz"), bg.load("fit.npz"))
 
 
+def test_a_batch_keeps_its_checkpoints_in_the_folder_that_the_command_names(bgpath, genotypes):
+    Path("jobs.toml").write_text('[[job]]\nname = "h"\ndata = "g.bed"\nresponse = "height.txt"\n')
+    with stopped_after(2):
+        bgpath("batch jobs.toml --out elsewhere")
+    assert bg.load("elsewhere/h.npz.checkpoint").stop_reason == "unfinished"
+
+
 @pytest.mark.parametrize("named", [False, True])
 def test_a_batch_resumes_the_job_that_it_was_in(bgpath, genotypes, named):
     Path("kept").mkdir()

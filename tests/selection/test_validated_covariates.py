@@ -1,6 +1,5 @@
 """Covariates with `validate` and its checkpoints."""
 
-
 import numpy as np
 import pytest
 

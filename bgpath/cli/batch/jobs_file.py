@@ -131,15 +131,16 @@ def _expand(keys: dict[str, Any], folder: Path) -> Iterator[tuple[str, Settings]
         yield name, settings
 
 
-def read(file: Path) -> tuple[Path, dict[str, Settings]]:
-    """The folder for the results, and the jobs by name."""
+def read(file: Path, out: Path | None = None) -> tuple[Path, dict[str, Settings]]:
+    """The folder for the results, which is the file's own unless `out` is given, and the jobs by name."""
     place = str(file)
     folder = file.parent
     jobs: dict[str, Settings] = {}
     taken: set[str] = set()
     try:
         top = _keys(tomllib.loads(file.read_text("utf-8-sig")), ("out", "defaults", "job"))
-        out = folder / Path(_scalar("out", top.get("out", f"{file.stem}-results"))).expanduser()
+        own = folder / Path(_scalar("out", top.get("out", f"{file.stem}-results"))).expanduser()
+        out = out or own
         if not isinstance(tables := top.get("job"), list) or not tables:
             raise InputError("it has no jobs; begin each with a line [[job]]")
         place = f"{file}, [defaults]"

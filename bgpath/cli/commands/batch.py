@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from bgpath.cli.batch import jobs_file, runner, summary
 
-    folder, jobs = jobs_file.read(options.jobs)
-    outcomes = runner.run(jobs, options.out or folder, options.scheduler, force=options.force, check=options.check)
+    folder, jobs = jobs_file.read(options.jobs, options.out)
+    outcomes = runner.run(jobs, folder, options.scheduler, force=options.force, check=options.check)
     summary.show(outcomes, as_json=options.json)
     return INCOMPLETE if any(outcome.status in ("failed", "unconverged", "stale") for outcome in outcomes) else DONE

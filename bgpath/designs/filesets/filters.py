@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bgpath import checks
 from bgpath._common import frames
 from bgpath._common.arrays import Indices
 from bgpath.designs.filesets.annotations import Variants
@@ -37,9 +38,9 @@ def _fields(line: str) -> list[str]:
     return _FIELD.findall(line.replace(",", ".") if ";" in line or "\t" in line else line)
 
 
-def _samples_in(file: Path) -> Listed:
+def _samples_in(argument: str, file: Path) -> Listed:
     """As for plink2: under a header the columns FID and IID, and otherwise IIDs alone or an FID and an IID first."""
-    lines = [fields for line in _text_of("keep", file).splitlines() if (fields := _fields(line))]
+    lines = [fields for line in _text_of(argument, file).splitlines() if (fields := _fields(line))]
     width = Counter(map(len, reversed(lines))).most_common(1)[0][0] if lines else 0
     columns = [0, 1] if width > 1 else [0]
     for at, names in enumerate(lines[:_HEADER_LINES]):
@@ -56,7 +57,7 @@ def _samples_in(file: Path) -> Listed:
 
 def _as_array(argument: str, value: Any) -> NDArray[Any]:
     """Of a Series of booleans that is indexed by ID, the IDs that it marks."""
-    if frames.is_from(value, "pandas", "Series") and value.dtype.kind == "b":
+    if frames.is_from(value, "pandas", "Series") and (value.dtype.kind == "b" or checks.is_mask(np.asarray(value))):
         is_labelled = any(value.index.names) or not frames.is_plain_count(value.index)
         if value.isna().any():
             raise InputError(f"{argument} is a mask with missing values")
@@ -64,8 +65,10 @@ def _as_array(argument: str, value: Any) -> NDArray[Any]:
     if not isinstance(value, Iterable):
         raise InputError(f"{argument} must be a file, a list of IDs or a mask, not {value!r}")
     items = value.tolist() if hasattr(value, "tolist") else list(value)
-    is_plain = all(isinstance(item, int | np.integer | np.bool_) for item in items)
-    return np.array(items) if is_plain and items else np.fromiter(items, object, len(items))
+    if not (items and all(isinstance(item, int | np.integer | np.bool_) for item in items)):
+        return np.fromiter(items, object, len(items))
+    values = np.array(items)
+    return values.astype(bool) if checks.is_mask(values) else values
 
 
 def _marked(argument: str, mask: NDArray[np.bool_], count: int, unit: str) -> Indices:
@@ -82,28 +85,35 @@ def _are_places(values: NDArray[Any], ids: Any) -> bool:
     return bool(in_range) and not any(map(str.isdecimal, ids))
 
 
-def kept_samples(keep: Any, samples: SampleIds) -> Indices:
+def kept_samples(keep: Any, samples: SampleIds, argument: str = "keep") -> Indices:
     """In the files' order. IDs that the files lack are passed over, as by plink2."""
-    source = "keep"
+    source = argument
     if isinstance(keep, str | os.PathLike):
         source = str(keep)
-        listed = _samples_in(Path(keep).expanduser())
+        listed = _samples_in(argument, Path(keep).expanduser())
     elif frames.is_frame(keep):
         columns = [keep[keep.columns[j]].to_list() for j in id_columns(keep.columns) or range(keep.shape[1])]
         is_indexed = not id_columns(keep.columns) and id_columns(getattr(getattr(keep, "index", None), "names", ()))
-        listed = Listed.of("keep", keep.index if is_indexed else list(zip(*columns, strict=True)))
+        listed = Listed.of(argument, keep.index if is_indexed else list(zip(*columns, strict=True)))
     elif frames.is_from(keep, "pandas", "MultiIndex"):
-        listed = Listed.of("keep", keep)
+        listed = Listed.of(argument, keep)
     else:
-        values = _as_array("keep", keep)
+        values = _as_array(argument, keep)
         if values.dtype == bool:
-            return _marked("keep", values, len(samples), "sample")
+            return _marked(argument, values, len(samples), "sample")
         if _are_places(values, samples):
             return np.unique(values)
         if samples.could_be_row_numbers(values) and 0 in values and "0" not in samples:
-            raise InputError("keep seems to hold row numbers, but the samples' IDs are numbers too; give a mask")
-        listed = Listed.of("keep", values)
+            raise InputError(f"{argument} seems to hold row numbers, but the samples' IDs are numbers too; give a mask")
+        listed = Listed.of(argument, values)
     return np.flatnonzero(samples.places_in(source, listed, may_repeat=True) != ABSENT)
+
+
+def is_listed(argument: str, wanted: Any, samples: SampleIds) -> NDArray[np.bool_]:
+    """A mask of the samples that another argument names, in any form that `keep` takes."""
+    marked = np.zeros(len(samples), bool)
+    marked[kept_samples(wanted, samples, argument)] = True
+    return marked
 
 
 def _variants_in(file: Path, known: set[str]) -> list[str]:
