@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -44,9 +45,10 @@ def _anonymous_bytes():
     return 1024 * int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
 
 
-def measure(file, y, memory_limit, features):
-    """Fit to the last model of at most `features` features."""
-    peak, finished = [_anonymous_bytes()], threading.Event()
+@contextmanager
+def peak_memory():
+    """Yields a dict, which in the end has the seconds taken and the process's peak anonymous memory."""
+    figures, peak, finished = {}, [_anonymous_bytes()], threading.Event()
 
     def watch():
         while not finished.wait(0.005):
@@ -54,16 +56,23 @@ def measure(file, y, memory_limit, features):
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.perf_counter()
-    X = bg.Plink(file, "mean") if str(file).endswith(".bed") else np.load(file, mmap_mode="r")
-    design = bg.prepare(X, memory_limit)
-    prepared = time.perf_counter()
-    path = bg.fit_path(design, y, max_features=features)
-    finished.set()
-    return {
-        "seconds": time.perf_counter() - began,
-        "seconds to prepare": prepared - began,
+    try:
+        yield figures
+    finally:
+        finished.set()
+    figures |= {"seconds": time.perf_counter() - began, "anonymous bytes": peak[0]}
+
+
+def measure(file, y, memory_limit, features):
+    """Fit to the last model of at most `features` features."""
+    with peak_memory() as figures:
+        began = time.perf_counter()
+        X = bg.Plink(file, "mean") if str(file).endswith(".bed") else np.load(file, mmap_mode="r")
+        design = bg.prepare(X, memory_limit)
+        figures["seconds to prepare"] = time.perf_counter() - began
+        path = bg.fit_path(design, y, max_features=features)
+    return figures | {
         "passes": 1 + path.work.passes,  # preparing was one pass
-        "anonymous bytes": peak[0],
         "features": int(path.n_nonzero[-1]),
         "lambdas": len(path),
         "worst gap": float(path.gap.max()),

@@ -23,6 +23,7 @@ from .designs.plink import Plink as Plink
 from .errors import CollinearityWarning as CollinearityWarning
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
+from .errors import MemoryLimitWarning as MemoryLimitWarning
 from .errors import NullModelWarning as NullModelWarning
 from .errors import RoundingWarning as RoundingWarning
 from .errors import SelectionWarning as SelectionWarning

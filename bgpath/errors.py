@@ -35,6 +35,10 @@ class ConvergenceWarning(UserWarning):
     """Some lambdas did not reach the tolerance. Their gaps say how near they came."""
 
 
+class MemoryLimitWarning(UserWarning):
+    """A path has ended at the user's `memory_limit`, or needs more than the default one."""
+
+
 class NullModelWarning(UserWarning):
     """No column can improve on the null model, so every penalised coefficient is zero."""
 

@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--rows", type=int, default=2000)
     parser.add_argument("--columns", type=int, default=50_000)
     parser.add_argument("--features", type=int, default=150, help="max_features of each path")
-    parser.add_argument("--memory-limit", type=float, default=1.6e8, help="in bytes")
+    parser.add_argument("--memory-limit", type=float, default=7.9e8, help="in bytes")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     n, d, most = options.rows, options.columns, options.features

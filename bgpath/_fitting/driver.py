@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from bgpath._fitting.gram_matrix import is_tall
+from bgpath._solver.memory import Footprint, bytes_by_column
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.working_set import WorkingSet
 from bgpath.designs.base import Design
@@ -21,6 +22,7 @@ from bgpath.designs.changes import ChangedDataError
 from bgpath.designs.reader import DesignReader
 from bgpath.designs.shared_passes import Cancelled, SharedPasses
 from bgpath.errors import InputError, collecting_warnings, warn
+from bgpath.interfaces.penalty import Penalty
 from bgpath.runtime.threads import in_chunks
 
 Result = TypeVar("Result")
@@ -32,11 +34,7 @@ _LEAST_VALUES_SIDE_BY_SIDE = 4000  # in X
 _LEAST_VARIABLES_SIDE_BY_SIDE = 120  # for a fit that has its Gram matrix
 
 # Estimates of one fit's memory, in bytes.
-_PER_COLUMN = 60  # its moments and scales
-_PER_VARIABLE = 100  # the screen's bounds, and a scan's results
-_PER_VARIABLE_IF_EXACT = 320  # the products that an exact scan keeps, for a batch of 40 lambdas
 _PER_WORKING_VALUE = 12  # float64, with a rounded copy and room to grow
-_PER_WORKING_VALUE_ON_DISK = 20  # which also allows for its doubling after a KKT violation
 _GRAM_COPIES = 4  # the matrix, its root or the loss's copy, the working set's columns, and a Cholesky factor
 _ALWAYS_AVAILABLE = 128e6  # to the fits on an X in memory, however small that is
 
@@ -47,26 +45,25 @@ class FitSize(NamedTuple):
     n_outputs: int
     support: int  # the features in the largest model that is expected
     least_squares: bool  # whether it could use the Gram mode
+    penalty: Penalty | None = None  # some hold more than the columns themselves
     reads_x: bool = True  # if not, it has its Gram matrix already
     has_pilot: bool = False  # whose own folds share the passes over X, and the memory for that
 
     def uses_gram(self, design: Design) -> bool:
         return self.least_squares and is_tall(design) and not design.has_row_numbers
 
-    def bytes_beside_working_set(self, design: Design) -> float:
-        d = design.shape[1]
-        per_variable = _PER_VARIABLE + _PER_VARIABLE_IF_EXACT * design.scans_exactly
-        gram = _GRAM_COPIES * 8 * d * d if self.uses_gram(design) else 0
-        return (_PER_COLUMN + per_variable * self.n_outputs) * d + gram
+    def footprint(self, design: Design) -> Footprint:
+        return Footprint(design, self.n_outputs, self.penalty)
+
+    def gram_bytes(self, design: Design) -> float:
+        return _GRAM_COPIES * 8 * design.shape[1] ** 2 if self.uses_gram(design) else 0
 
 
 def fits_in_lock_step(design: Design, size: FitSize) -> int:
     """How many fits can share the passes over X, within the design's memory for that. 1 unless X is on disk."""
     if not (design.on_disk and size.reads_x) or size.has_pilot:
         return 1
-    n, d = design.shape
-    variables = min(2 * size.support + 200, d) * size.n_outputs
-    each = _PER_WORKING_VALUE_ON_DISK * n * variables + size.bytes_beside_working_set(design)
+    each = size.footprint(design).for_model(size.support) + size.gram_bytes(design)
     return max(min(int(design.shared_memory // each), _MOST_IN_LOCK_STEP), 1)
 
 
@@ -90,7 +87,7 @@ def _fits_side_by_side(design: Design, size: FitSize, threads: int) -> int:
     if design.on_disk or n * d * size.n_outputs < _LEAST_VALUES_SIDE_BY_SIDE:
         return 1
     variables = min(2 * size.support + max(d // 64, 400), d) * size.n_outputs
-    each = _PER_WORKING_VALUE * n * variables + size.bytes_beside_working_set(design)
+    each = _PER_WORKING_VALUE * n * variables + bytes_by_column(design, size.n_outputs) + size.gram_bytes(design)
     if is_in_memory:
         available = max(available, 2 * each)
     return max(min(threads, int(available // each)), 1)
@@ -156,6 +153,8 @@ class Driver:
 
         So are their warnings, in order. `name` says which fit an error or a warning is about.
         """
+        if size.support and size.reads_x and not size.uses_gram(self.design):
+            size.footprint(self.design).check(size.support)
         results: list[Any] = [None] * count
         warnings: list[list[Warning]] = [[] for _ in range(count)]
 
@@ -205,8 +204,7 @@ class Driver:
         if self.cancelled:
             return
         self._passes = passes = SharedPasses(self.design.stored, numbers, self._threads)
-        spare_memory = self.design.shared_memory / len(numbers) - size.bytes_beside_working_set(self.design)
-        working_memory = min(self.design.working_memory, spare_memory * 8 / _PER_WORKING_VALUE_ON_DISK)
+        share = self.design.shared_memory / len(numbers) - size.gram_bytes(self.design)
 
         def work(fit: Fit) -> None:
             with passes.running(fit.number):
@@ -215,7 +213,8 @@ class Driver:
         started = []
         for number in numbers:
             fit = Fit(self, number, max(self._threads // len(numbers), 1))
-            fit.design.working_memory = working_memory
+            fit.design.shared_memory = share
+            fit.design.working_memory = min(self.design.working_memory, share)
             fit.share(passes)
             # Not from the pool: a fit that was queued behind a paused one would never start.
             thread = threading.Thread(target=work, args=(fit,), name="bgpath-fit", daemon=True)

@@ -12,6 +12,7 @@ import numpy as np
 from bgpath import checks
 from bgpath._common.arrays import Vector
 from bgpath._fitting.gram_matrix import suits_gram
+from bgpath._fitting.memory_guard import MemoryGuard, until_full
 from bgpath._fitting.objective import measured
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.problem_builder import with_reference_levels
@@ -50,6 +51,8 @@ class GrowingPaths:
         self._earlier = earlier
         self._is_ended_by_caller = False
         self._tol = absolute_tolerance(tol or spec.tol, null.baseline_loss)
+        self._memory = MemoryGuard(null.problem, max_features, any(relax))
+        max_features = self._memory.max_features
         if max_features is not None:
             pause_beyond(null, max_features)
         lambdas = earlier.grid[: earlier.stop]
@@ -78,8 +81,10 @@ class GrowingPaths:
         problem = null.problem
         lambdas = self._earlier.grid[self.penalised.count : self._earlier.stop] / problem.response.unit
         point = _resumed(problem, self._earlier.paths[0][-1]) if self.penalised.count else _start(problem, start)
-        for segment in self._in_pieces(segments(null, lambdas, self._tol, self.penalised.loss_target, point)):
+        solved = segments(null, lambdas, self._tol, self.penalised.loss_target, point)
+        for segment in self._in_pieces(until_full(solved, self.penalised, self.wanted)):
             self._add(segment)
+            self._memory.review(self.penalised, self.wanted)
             yield
             if self.ended:
                 break

@@ -110,6 +110,7 @@ def fit_many_paths(
         support=min(n, d) if plan.max_features is None else plan.max_features,
         least_squares=family.normal_errors,
         has_pilot=penalty.needs_pilot,
+        penalty=penalty,
     )
     with closing(bar):
         return Driver(design, threads).run(fit_response, len(responses), size, lambda k: f"column {names[k]} of Y")

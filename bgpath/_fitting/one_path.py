@@ -10,6 +10,7 @@ from bgpath import checks
 from bgpath._common.files import FileName
 from bgpath._fitting.grid import Grid
 from bgpath._fitting.growing import GrowingPaths
+from bgpath._fitting.memory_guard import check_memory
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.paths import Watcher, last_model, warn_if_unconverged
 from bgpath._fitting.progress import Progress
@@ -133,6 +134,7 @@ def fit_one_path(
         raise InputError(f"callback must be callable, not {callback!r}")
     saved = open_checkpoint(checkpoint)
     spec = plan.resumed(FitSpec(X, y, before_pilot(penalty, saved), **options), penalty, saved, start)
+    check_memory(spec.problem, plan.max_features, plan.relax > 0)
 
     def watch(builder: PathBuilder) -> None:
         bar.show(builder)

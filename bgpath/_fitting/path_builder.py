@@ -97,7 +97,7 @@ class PathBuilder:
 
     @property
     def stopped(self) -> bool:
-        return self.stop_reason in _EARLY_STOPS
+        return self.stop_reason in _EARLY_STOPS or self.stop_reason == "memory"  # which a resumed fit may have more of
 
     @property
     def ended(self) -> bool:

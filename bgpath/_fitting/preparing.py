@@ -34,8 +34,9 @@ def prepare(
 
     For an array in memory, `memory_limit` caps the bytes of the sketch kept of it. By default that is 1/6 of
     X's own size, or 32 MiB if larger. For a memory map, a `Plink` file set or a Dask array, it is what the sketch
-    and a fit's working columns should stay within together: by default, 2 GB. The model's own columns are
-    always held, at 8 bytes a row.
+    and the fits of one call stay within together. A fit whose `max_features` needs more is refused at the start, with
+    the figure, and a path without one ends where the limit is reached. By default a fit aims at 2 GB, and only warns
+    if its model needs more. A model's columns take 10 bytes a row, or two bits for genotypes.
     """
     if isinstance(X, Design):
         X.check_unchanged()

@@ -57,8 +57,9 @@ class Path(Fitted):
     used_groups, group_norms : csr_arrays of shape (K, G)
         Whether each model uses each group, and `Solution.group_norms` for each model.
     n_groups : array of shape (K,)
-    stop_reason : "grid", "deviance", "max_features", "no refit", "separation", "null", "patience" or "unfinished"
-        The last is that of a checkpoint, or of a path that was interrupted.
+    stop_reason : str
+        "grid", "deviance", "max_features", "memory", "no refit", "separation", "null" or "patience"; or "unfinished",
+        for a checkpoint or a path that was interrupted.
     family : str
         The name of `family_object`, which is the `Family` without any arguments by row.
     penalty : str

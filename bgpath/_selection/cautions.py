@@ -124,6 +124,8 @@ def warn_if_grid_ended_early(result: CrossValidation, grid: Grid) -> None:
         obstacle = "max_features ends the path there; raise it"
     elif reason == "separation":
         obstacle = "separation ends the path there, and that model's coefficients mean nothing; raise gamma"
+    elif reason == "memory":
+        obstacle = "memory_limit ends the path there; raise it"
     elif grid.open_ended:
         obstacle = "an automatic grid goes no further; give lambdas of your own"
     else:

@@ -14,6 +14,7 @@ from bgpath._fitting.driver import Fit
 from bgpath._fitting.gram_subsets import Fold, SubsetGrams
 from bgpath._fitting.grid import Grid
 from bgpath._fitting.growing import pause_beyond
+from bgpath._fitting.memory_guard import check_memory
 from bgpath._fitting.path_builder import PathBuilder
 from bgpath._fitting.paths import solve_with_penalised
 from bgpath._fitting.progress import Progress
@@ -114,6 +115,8 @@ class Comparison:
 
     def _solve(self, blocks: list[Block]) -> None:
         """Solve the blocks on all rows, and solve and score them in every fold: at the same time, if X is on disk."""
+        for block in blocks:
+            check_memory(block.spec.problem, self._max_features, any(block.relax))
         on_all_rows = partial(self._solve_on_all_rows, blocks)
         n_folds = len(self._folds)
         most_features = min(self._spec.problem.design.shape) if self._max_features is None else self._max_features

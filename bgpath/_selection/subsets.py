@@ -10,6 +10,7 @@ from bgpath._common.arrays import Vector
 from bgpath._fitting.driver import Driver, Fit, FitSize, fits_in_lock_step
 from bgpath._fitting.gram_subsets import SubsetGrams
 from bgpath._fitting.spec import FitSpec
+from bgpath._solver.memory import MemoryLimitError
 from bgpath.designs.changes import ChangedDataError
 from bgpath.designs.reader import DesignReader
 from bgpath.errors import InputError, SelectionWarning, warn
@@ -34,6 +35,7 @@ class ResampleRunner:
             n_outputs=problem.n_outputs,
             support=support,
             least_squares=problem.response.is_least_squares,
+            penalty=problem.penalty,
             has_pilot=self.has_pilots,
         )
 
@@ -81,7 +83,7 @@ class ResampleRunner:
             try:
                 subset = self._spec.with_reader(fit.design, fit.threads).reweighted(weights(number), fit.threads)
                 results[number] = fit_subset(number, subset, fit)
-            except ChangedDataError:
+            except (ChangedDataError, MemoryLimitError):
                 raise
             except InputError as error:
                 self.skipped[number] = str(error)

@@ -1,6 +1,7 @@
 """The working set's columns, kept side by side in memory, with the norm and two hashes of each.
 
-A feature's column is gathered and stored once, however many of its variables are in the working set.
+A feature's column is gathered and stored once, however many of its variables are in the working set. A penalised one is
+packed if its design can do that. Unpenalised ones never are, as `basis` may replace them by their combinations.
 """
 
 from __future__ import annotations
@@ -9,14 +10,17 @@ from functools import cache
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
+from bgpath._common.arrays import Flags, Indices, Matrix, RowNumbers, Vector
 from bgpath._common.quick import any_true
+from bgpath._solver.memory import check_columns
 from bgpath._solver.problem import Problem
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.changes import has_changed, sum_and_squares
-from bgpath.designs.columns import Columns, consecutive_columns, dots, length
+from bgpath.designs.columns import Columns, consecutive_columns, dots, is_packed, length, packed_dot
+from bgpath.designs.packed_columns import packed_loops
 from bgpath.runtime.jit import kernel, routine
 from bgpath.runtime.simd import aligned, copy
+from bgpath.runtime.two_bit import SQUARES, VALUES, packed_length
 
 # The rows of `ColumnCache.facts`. The last two are hashes: products of the column with fixed random vectors.
 NORM, HASH, SECOND_HASH = range(3)
@@ -30,6 +34,7 @@ _KEPT_NOISE = 1 << 13  # random numbers. For more, the time to start a generator
 _LEAST_CAPACITY = 350_000
 _MOST_INITIAL_CAPACITY = 1_500_000
 _MOST_SPARE_CAPACITY = 1 << 23
+_LIMITED_GROWTH = 4  # of a large capacity, under a memory limit
 
 
 @routine
@@ -56,6 +61,7 @@ def _measure(
     moments: Moments,
     scaling: Scaling,
     row_vectors: Matrix,
+    every_row: Vector,
     any_weightless: bool,
     facts: Matrix,
 ) -> int:
@@ -69,10 +75,16 @@ def _measure(
         if owners[at] != j:
             facts[NORM, j] = facts[NORM, owners[at]]
         else:
-            total, squares = sum_and_squares(columns.values[columns.start[j] : columns.stop[j]])
+            if is_packed(columns, j):
+                total = packed_dot(columns.packed.dot, columns, j, VALUES, every_row)
+                squares = packed_dot(columns.packed.dot, columns, j, SQUARES, every_row)
+            else:
+                total, squares = sum_and_squares(columns.values[columns.start[j] : columns.stop[j]])
             if features[j] >= 0 and has_changed(total, squares, n, features[j], moments, scaling):
                 return features[j]
-            if any_weightless:
+            if any_weightless and is_packed(columns, j):
+                squares = packed_dot(columns.packed.dot, columns, j, SQUARES, row_vectors[NORM])
+            elif any_weightless:
                 squares = _zero_weightless_rows(columns, j, row_vectors[NORM])
             facts[NORM, j] = squares**0.5
             n_values += length(columns, j)
@@ -93,7 +105,7 @@ def _compact(columns: Columns, kept: Indices, new_start: Indices) -> None:
         if first == new_start[at]:
             continue
         copy(columns.values[first : first + count], columns.values[new_start[at] :])
-        if count < columns.height:
+        if count < columns.height and len(columns.rows):
             for i in range(count):
                 columns.rows[new_start[at] + i] = columns.rows[first + i]
 
@@ -132,7 +144,12 @@ def _capacity_for(size: int, design: Design) -> int:
     n, d = design.shape
     initial = min(max(n * d // 32, _LEAST_CAPACITY), _MOST_INITIAL_CAPACITY)
     generous = max(initial, min(8 * size, _MOST_SPARE_CAPACITY))
-    return max(int(min(generous, design.working_memory / 16)), size * 3 // 2)
+    capacity = max(int(min(generous, design.working_memory / 16)), size * 3 // 2)
+    if design.working_memory < np.inf and size > _MOST_SPARE_CAPACITY // 8:
+        # A copy holds everything twice, so there must be none once the columns take half of the fit's memory.
+        whole = int(design.shared_memory / 8)
+        return max(capacity, _LIMITED_GROWTH * size if 2 * _LIMITED_GROWTH * size < whole else whole)
+    return capacity
 
 
 class ColumnCache:
@@ -144,6 +161,7 @@ class ColumnCache:
         self._features = np.empty(0, np.int64)  # by column; -1 for an intercept
         values, rows = problem.design.buffers(_capacity_for(0, problem.design))
         self.columns = consecutive_columns(values, rows, np.zeros(1, np.int64), problem.response.offset.shape[1])
+        self.columns = self.columns._replace(has_weight=self._row_vectors[NORM, : self.columns.height])
         self.facts = np.empty((3, 0))
 
     def owners(self) -> Indices:
@@ -164,14 +182,14 @@ class ColumnCache:
 
         if problem.n_outputs == 1:
             owners = new
-            values, rows, gathered = self._gather(features)
+            values, rows, gathered, any_packed = self._gather(features)
             start = np.concatenate((old.start[:-1], gathered))
             stop = start[1:]
             first_row = np.zeros(size, np.int64)
         else:
             owners = self.owners()[n_old:]
             is_owner = (owners == new).nonzero()[0]
-            values, rows, gathered = self._gather(features[is_owner])
+            values, rows, gathered, any_packed = self._gather(features[is_owner])
             start = np.concatenate((old.start[:-1], new, gathered[-1:]))
             stop = np.concatenate((old.stop, new))
             start[n_old:][is_owner] = gathered[:-1]
@@ -189,14 +207,29 @@ class ColumnCache:
             first_row=first_row,
             n_stored=old.n_stored + len(gathered) - 1,
             uniform=problem.n_outputs == 1 and not problem.design.has_row_numbers,
+            packed=packed_loops() if any_packed else old.packed,
+            has_weight=old.has_weight,
         )
         facts = np.empty((3, size))
         facts[:, :n_old] = self.facts
         self.facts = facts
         self._measure_new(new, owners)
 
-    def _gather(self, features: Indices) -> tuple[Vector, RowNumbers, Indices]:
-        """Store some features' columns after the present ones. Returns the buffers, perhaps new, and the starts."""
+    def _to_pack(self, features: Indices) -> Flags | None:
+        """Which of some features to store packed. None stands for none."""
+        problem = self._problem
+        to_pack = problem.design.can_pack(features)
+        # Several outputs share each load of a full column, and so are quicker with those if memory is no object.
+        if not any_true(to_pack) or (problem.n_outputs > 1 and problem.design.working_memory == np.inf):
+            return None
+        to_pack = to_pack & (problem.limits.factor[features] > 0)
+        return to_pack if any_true(to_pack) else None
+
+    def _gather(self, features: Indices) -> tuple[Vector, RowNumbers, Indices, bool]:
+        """Store some features' columns after the present ones.
+
+        Returns the buffers, perhaps new, the starts, and whether any of these columns is packed.
+        """
         problem = self._problem
         design = problem.design
         old = self.columns
@@ -209,7 +242,11 @@ class ColumnCache:
         start[:2] = height
         start[0] = used
         start[1 + has_intercept :] = design.lengths(from_design, problem.scaling.centre)
+        if (to_pack := self._to_pack(from_design)) is not None:
+            start[1 + has_intercept :][to_pack] = packed_length(height)
         np.add.accumulate(start, out=start)
+        if len(from_design):
+            check_columns(problem, old.n_stored + len(features), start.item(-1))
         if start.item(-1) > len(values):
             values, rows = design.buffers(_capacity_for(start.item(-1), design))
             values[:used] = old.values[:used]
@@ -219,7 +256,7 @@ class ColumnCache:
         if len(from_design):
             out = consecutive_columns(values, rows, start[has_intercept:], height)
             design.gather(from_design, problem.scaling, out, problem.threads)
-        return values, rows, start
+        return values, rows, start, to_pack is not None
 
     def _measure_new(self, new: Indices, owners: Indices) -> None:
         problem = self._problem
@@ -229,6 +266,9 @@ class ColumnCache:
         features = self._features
         if problem.recoding is not None:  # a basis vector has no moments to compare; its columns have been checked
             features = np.where(problem.recoding.is_mixed[features], _NONE, features)
+        every_row = self._row_vectors[NORM]
+        if any_weightless and self.columns.packed.dot:
+            every_row = np.tile(np.arange(self.columns.height) < n, problem.n_outputs).astype(np.float64)
         changed_feature = _measure(
             self.columns,
             new,
@@ -238,6 +278,7 @@ class ColumnCache:
             design.unweighted_moments,
             problem.scaling,
             self._row_vectors,
+            every_row,
             any_weightless,
             self.facts,
         )

@@ -20,6 +20,7 @@ _ENDINGS = {
     "separation": "; the path ends where unpenalised coefficients predict some rows perfectly",
     "patience": "; the path ends as its held-out score has stopped improving",
     "unfinished": "; the path is unfinished",
+    "memory": "; the path ends at --memory-limit",
 }
 
 

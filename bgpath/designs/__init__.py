@@ -23,7 +23,6 @@ from bgpath.designs.sparse import SparseDesign
 from bgpath.designs.tiles import is_row_major
 
 DEFAULT_LIMIT = 2 * 10**9  # bytes, for an X that is on disk or on a cluster
-_LIMIT_PER_WORKING_SET = 5  # a working set may double after a KKT violation, and is copied as it grows
 _SCAN_COST = 4.0  # of such an X, relative to a sketch in memory
 
 
@@ -34,19 +33,19 @@ def design_of(X: Any, memory_limit: int | None, threads: int) -> Design:
     # Where it can be, the fingerprint is taken first, so that a change during the first pass is noticed too.
     if isinstance(X, Plink):
         fingerprint = file_set_fingerprint(X.packed.maps, limit)
-        design = _out_of_memory(PackedDesign(X, threads), limit, on_disk=True)
+        design = _out_of_memory(PackedDesign(X, threads), memory_limit, on_disk=True)
     elif hasattr(X, "__dask_graph__"):
         from bgpath.designs.dask_array import ClusterDesign
 
         fingerprint = Fingerprint()  # the blocks are the workers' own
-        design = _out_of_memory(ClusterDesign(X, _in_memory), limit, on_disk=False)
+        design = _out_of_memory(ClusterDesign(X, _in_memory), memory_limit, on_disk=False)
     elif sp.issparse(X):
         design = sparse = SparseDesign(X, threads)
         fingerprint = sparse_fingerprint(X, sparse.matrix)
     else:
         fingerprint = dense_fingerprint(X, limit)
         if memory_map_of(X) is not None and X.nbytes > limit:
-            design = _out_of_memory(_mapped(X, limit, threads), limit, on_disk=True)
+            design = _out_of_memory(_mapped(X, limit, threads), memory_limit, on_disk=True)
         else:
             design = _in_memory(X, memory_limit, threads)
     design.fingerprint = fingerprint
@@ -64,11 +63,9 @@ def _mapped(X: Any, limit: int, threads: int) -> Design:
     return _in_memory(X, max(limit - overhead, 0) * 11 // 20, threads)
 
 
-def _out_of_memory(design: Design, limit: int, *, on_disk: bool) -> Design:
+def _out_of_memory(design: Design, memory_limit: int | None, *, on_disk: bool) -> Design:
     """Tell the solver that passes over X are expensive, and that memory is limited."""
     design.scan_cost = _SCAN_COST
-    design.working_memory = limit / _LIMIT_PER_WORKING_SET
     design.on_disk = on_disk
-    # A limit below the default is for each fit, since fits that had to divide it would need many more passes.
-    design.shared_memory = max(limit, DEFAULT_LIMIT) - design.sketch_bytes()
+    design.limit_memory(DEFAULT_LIMIT if memory_limit is None else memory_limit, is_strict=memory_limit is not None)
     return design

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from bgpath._common import quick
-from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
+from bgpath._common.arrays import Flags, Indices, Matrix, RowNumbers, Vector
 from bgpath.designs.changes import changed, disagree
 from bgpath.designs.columns import Columns, consecutive_columns, products
 from bgpath.designs.filled import FilledColumns
@@ -20,6 +20,8 @@ from bgpath.runtime.simd import aligned, padded
 from bgpath.runtime.threads import in_chunks
 
 _OF_EVERY_COLUMN = (MomentsRequest, GramRequest)
+_LIMIT_PER_WORKING_SET = 5  # a working set may double after a KKT violation, and a sketch may take half of the limit
+_LEAST_LIMIT = 250e6  # Python itself takes about as much, so a lower limit shrinks the sketch but refuses no small fit
 
 
 class Moments(NamedTuple):
@@ -56,6 +58,8 @@ class Design(ABC):
     working_memory = math.inf  # bytes of gathered columns that the solver should try to stay within
     on_disk = False  # whether fits should wait for each other, so that one pass answers them all
     shared_memory = 0.0  # bytes that the fits which share those passes should stay within together
+    memory_limit = math.inf  # bytes, with any sketch, for an X that is not in memory
+    strict_memory = math.inf  # what that leaves a fit, if the user has set it. Otherwise it may be exceeded.
     scans_exactly = False  # whether a scan costs as much as exact products, so that it should keep them
 
     def describe_as(self, other: Design) -> None:
@@ -73,6 +77,8 @@ class Design(ABC):
         self.working_memory = other.working_memory
         self.on_disk = other.on_disk
         self.shared_memory = other.shared_memory
+        self.memory_limit = other.memory_limit
+        self.strict_memory = other.strict_memory
         self.scans_exactly = other.scans_exactly
 
     @property
@@ -94,7 +100,10 @@ class Design(ABC):
 
     @abstractmethod
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
-        """Write the scaled columns into `out`, whose starts follow `lengths`."""
+        """Write the scaled columns into `out`, whose starts follow `lengths`.
+
+        Or, for a column that it `can_pack`, `out` may have room only for the packed form, and then gets that.
+        """
 
     @abstractmethod
     def take(self, which: Indices) -> Any:
@@ -128,9 +137,20 @@ class Design(ABC):
         """How many values `gather` writes for each column."""
         return quick.filled(len(which), padded(self.shape[0]), np.int64)
 
+    def can_pack(self, which: Indices) -> Flags:
+        """For each column, whether `gather` can write it at two bits a row. None can if it `has_row_numbers`."""
+        return np.zeros(len(which), bool)
+
     def sketch_bytes(self) -> int:
         """The memory that its own summary of X takes."""
         return 0
+
+    def limit_memory(self, limit: float, *, is_strict: bool) -> None:
+        """For an X that is not in memory: say how much its sketch and its fits may take together."""
+        self.working_memory = limit / _LIMIT_PER_WORKING_SET
+        self.memory_limit = max(limit, _LEAST_LIMIT)
+        self.shared_memory = self.memory_limit - self.sketch_bytes()
+        self.strict_memory = self.shared_memory if is_strict else math.inf
 
     def root_lengths(self, centre: Vector) -> Vector:
         """For every column, at least the square root of its number of non-zeros once centred."""

@@ -11,18 +11,30 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, RowNumbers, Vector
-from bgpath.runtime.jit import inlined, kernel, reduction, routine, unsigned
+from bgpath.runtime.jit import inlined, kernel, reduction, routine, unsigned, virtual
 from bgpath.runtime.simd import add_product, add_scaled, dot_tile, put_four
 from bgpath.runtime.structs import by_reference
+from bgpath.runtime.two_bit import SQUARES, VALUES
 
 _BAND = 512  # rows that `cross` takes at a time, so that those rows of the vectors stay in the cache
+
+
+class PackedLoops(NamedTuple):
+    """The addresses of the kernels of `packed_columns`. They are 0 if no column is packed."""
+
+    dot: int = 0
+    add: int = 0
+    combine: int = 0
+    dots: int = 0
+    cross: int = 0
 
 
 @by_reference
 class Columns(NamedTuple):
     """Column j is `values[start[j]:stop[j]]`.
 
-    A column of `height` values is full. A shorter one is sparse, with its row numbers alongside in `rows`.
+    A column of `height` values is full. A shorter one is sparse, with its row numbers alongside in `rows`; or
+    else, if there are `packed` loops, it holds two bits a row and a table of their values.
     """
 
     values: Vector
@@ -32,7 +44,9 @@ class Columns(NamedTuple):
     height: int  # the number of rows, padded to whole cache lines
     first_row: Indices  # where each column's block begins in a vector by row
     n_stored: int  # distinct stored columns: fewer than `len(stop)` if some are shared
-    uniform: bool  # whether all are known to be full, unshared and in the first block
+    uniform: bool  # whether all are known to be full or packed, unshared, and in the first block
+    packed: PackedLoops = PackedLoops()
+    has_weight: Vector = np.empty(0)  # for packed columns: 1 in each row, or 0 where they are to be taken as zero
 
 
 def consecutive_columns(values: Vector, rows: RowNumbers, start: Indices, height: int) -> Columns:
@@ -55,6 +69,30 @@ def total_length(columns: Columns) -> int:
     if columns.n_stored == len(columns.stop):
         return int(columns.start[-1] - columns.start[0])
     return int((columns.stop - columns.start[:-1]).sum())
+
+
+@virtual
+def packed_dot(at: int, columns: Columns, j: int, part: int, vector: Vector) -> float:
+    """`dot`, with a packed column's VALUES or their SQUARES."""
+    raise NotImplementedError
+
+
+@virtual
+def packed_add(at: int, columns: Columns, j: int, scale: float, weights: Vector, vector: Vector) -> None:
+    """`add_weighted`, where both vectors begin with the block of j's own output."""
+    raise NotImplementedError
+
+
+@virtual
+def packed_list(at: int, columns: Columns, which: Indices, by_variable: Vector, by_row: Vector) -> int:
+    """`combine` or `dots`, from the list's first packed column on. Returns how many come before that one."""
+    raise NotImplementedError
+
+
+@virtual
+def packed_cross(at: int, columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first: int) -> int:
+    """The same for `cross`."""
+    raise NotImplementedError
 
 
 # One column
@@ -99,8 +137,20 @@ def _sparse_dots(columns: Columns, first: int, stop: int, one: Vector, other: Ve
 
 
 @inlined
+def is_packed(columns: Columns, j: int) -> bool:
+    return columns.packed.dot != 0 and length(columns, j) < columns.height
+
+
+@inlined
 def dot(columns: Columns, j: int, vector: Vector) -> float:
     """x_j' vector."""
+    if is_packed(columns, j):
+        return packed_dot(columns.packed.dot, columns, j, VALUES, vector)
+    return _unpacked_dot(columns, j, vector)
+
+
+@inlined
+def _unpacked_dot(columns: Columns, j: int, vector: Vector) -> float:
     first, stop, row = _extent(columns, j)
     if stop - first == columns.height:
         return dot_tile(columns.values, (first,), vector, (row,), columns.height)[0]
@@ -117,6 +167,14 @@ def add(columns: Columns, j: int, scale: float, vector: Vector) -> None:
 @inlined
 def add_within(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     """`add`, where `vector` begins with the block of j's own output."""
+    if is_packed(columns, j):
+        packed_add(columns.packed.add, columns, j, scale, columns.has_weight, vector)
+    else:
+        _add_unpacked(columns, j, scale, vector)
+
+
+@inlined
+def _add_unpacked(columns: Columns, j: int, scale: float, vector: Vector) -> None:
     first, stop, _ = _extent(columns, j)
     if stop - first == columns.height:
         add_scaled(vector, 0, columns.values, (first,), (scale,), columns.height)
@@ -134,6 +192,9 @@ def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector
         return
     weights = weights[row:]
     vector = vector[row:]
+    if columns.packed.add:
+        packed_add(columns.packed.add, columns, j, scale, weights, vector)
+        return
     for entry in range(unsigned(first), unsigned(stop)):
         vector[columns.rows[entry]] += scale * weights[columns.rows[entry]] * columns.values[entry]
 
@@ -141,6 +202,8 @@ def add_weighted(columns: Columns, j: int, scale: float, weights: Vector, vector
 @reduction
 def weighted_square(columns: Columns, j: int, weights: Vector) -> float:
     """sum(weights * x_j^2)."""
+    if is_packed(columns, j):
+        return packed_dot(columns.packed.dot, columns, j, SQUARES, weights)
     weights = weights[columns.first_row[j] :]
     values = columns.values[columns.start[j] : columns.stop[j]]
     total = 0.0
@@ -238,7 +301,8 @@ def _combine(columns: Columns, which: Indices, scales: Vector, vector: Vector, a
             at += 4 * width
         else:
             j = unsigned(which[at])
-            add(columns, j, scales[j], vector)
+            row = columns.first_row[j]
+            _add_unpacked(columns, j, scales[j], vector[row:] if row else vector)
             at += 1
 
 
@@ -274,7 +338,7 @@ def _dots(columns: Columns, which: Indices, vector: Vector, out: Vector, any_sha
             out[which[at]], out[which[at + 1]] = _sparse_dots(columns, first, stop, vector[row:], vector[next_row:])
             at += 2
         else:
-            out[which[at]] = dot(columns, which[at], vector)
+            out[which[at]] = _unpacked_dot(columns, which[at], vector)
             at += 1
 
 
@@ -282,6 +346,8 @@ def _dots(columns: Columns, which: Indices, vector: Vector, out: Vector, any_sha
 @routine
 def combine(columns: Columns, which: Indices, scales: Vector, vector: Vector) -> None:
     """vector += the sum over j in `which` of scales[j] * x_j."""
+    if columns.packed.combine:
+        which = which[: packed_list(columns.packed.combine, columns, which, scales, vector)]
     if _any_shared(columns):
         _combine(columns, which, scales, vector, True)
     else:
@@ -291,6 +357,8 @@ def combine(columns: Columns, which: Indices, scales: Vector, vector: Vector) ->
 @routine
 def dots(columns: Columns, which: Indices, vector: Vector, out: Vector) -> None:
     """out[j] = x_j' vector, for each j in `which`."""
+    if columns.packed.dots:
+        which = which[: packed_list(columns.packed.dots, columns, which, out, vector)]
     if _any_shared(columns):
         _dots(columns, which, vector, out, True)
     else:
@@ -325,6 +393,8 @@ def _put_spaced(out: Vector, spacing: int, sums: tuple[float, float, float, floa
 def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first: int) -> None:
     """out[k, first + i] = x_j' vectors[k], where j = which[i]."""
     count, stride = vectors.shape
+    if columns.packed.cross:
+        which = which[: packed_cross(columns.packed.cross, columns, which, vectors, out, first)]
     if not columns.uniform:
         _cross_sparse(columns, which, vectors, out, first)
     for top in range(0, columns.height, _BAND):
@@ -335,7 +405,7 @@ def cross(columns: Columns, which: Indices, vectors: Matrix, out: Matrix, first:
             if width == 0:
                 if top == 0 and length(columns, which[at]) == columns.height:
                     for k in range(count):
-                        out[k, first + at] = dot(columns, which[at], vectors[k])
+                        out[k, first + at] = _unpacked_dot(columns, which[at], vectors[k])
                 at += 1
                 continue
             starts = _starts_from_row(columns, _four(which, at, width), top)

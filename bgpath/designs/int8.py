@@ -1,4 +1,7 @@
-"""Arrays of int8, uint8 or bool, whose bytes are their own exact codes."""
+"""Arrays of int8, uint8 or bool, whose bytes are their own exact codes.
+
+If no column spans more than four whole numbers, as with genotypes and indicators, they are gathered packed.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix
+from bgpath.designs.base import Scaling
+from bgpath.designs.columns import Columns
 from bgpath.designs.dense import Array, DenseDesign
+from bgpath.designs.four_valued import Bytes, FourValuedDesign
 from bgpath.designs.quantized import Codes
 from bgpath.designs.sketch import MEAN, MIDDLE, SPREAD, STEP
 from bgpath.designs.tiles import is_row_major
 from bgpath.runtime.jit import kernel, routine
-from bgpath.runtime.simd import LINE, prefetch
+from bgpath.runtime.simd import LINE, aligned, prefetch
 from bgpath.runtime.threads import in_chunks
 from bgpath.runtime.transpose import TILE_SIDE, transpose_tile
 
@@ -64,7 +70,17 @@ def _moments(codes: Codes, n: int, first: int, records: Matrix) -> None:
         records[SPREAD, first + c] = math.sqrt(squares / n - (total / n) ** 2)
 
 
-class NarrowDesign(DenseDesign):
+@kernel
+def _pack(codes: Codes, lowest: Codes, out: Bytes) -> None:
+    """Each code's excess over its column's lowest, in two bits."""
+    for c in range(len(out)):
+        source, target, low = codes[c], out[c], lowest[c, 0]
+        for i in range(len(target)):
+            first_two = (source[4 * i] - low & 3) | (source[4 * i + 1] - low & 3) << 2
+            target[i] = first_two | (source[4 * i + 2] - low & 3) << 4 | (source[4 * i + 3] - low & 3) << 6
+
+
+class NarrowDesign(FourValuedDesign, DenseDesign):
     """A scan copies columns into the cache as they are. Only a row-major X gains from keeping them, transposed."""
 
     def __init__(self, X: Array, memory_limit: int | None, threads: int) -> None:
@@ -84,6 +100,23 @@ class NarrowDesign(DenseDesign):
                 codes = self._room(chunk)
                 self._encode(np.arange(chunk.start, chunk.stop), codes)
                 _moments(codes, n, chunk.start, records)
+                if self._packs and (codes[:, :n].max(axis=1) - codes[:, :n].min(axis=1)).view(np.uint8).max() > 3:
+                    self._is_four_valued = False
 
         in_chunks(visit, d, self._survey_chunk, threads)
         return records
+
+    def _two_bit_codes(self, which: Indices) -> tuple[Bytes, Matrix]:
+        n = self.shape[0]
+        codes = aligned((len(which), self._codes.shape[1]), np.int8, zero=False)
+        self._encode(which, codes)
+        lowest = codes[:, :n].min(axis=1, keepdims=True)
+        # A wider range would wrap around, and might then pass for the column as it was.
+        if len(changed := np.flatnonzero((codes[:, :n].max(axis=1) - lowest[:, 0]).view(np.uint8) > 3)):
+            self.refuse_changed_column(which[changed[0]])
+        out = np.empty((len(which), -(-n // 4)), np.uint8)
+        _pack(codes, lowest, out)
+        return out, lowest + np.arange(4.0) - self._flip
+
+    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
+        (FourValuedDesign if self._packs else DenseDesign).gather(self, which, scaling, out, threads)

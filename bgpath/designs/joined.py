@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.arrays import Flags, Indices, Matrix, Vector
 from bgpath._common.quick import greatest
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.columns import Columns, consecutive_columns
@@ -147,6 +147,9 @@ class JoinedDesign(Design):
     def _for_each(self, which: Indices, ask: Callable[[_Part, Indices], Any]) -> Any:
         """A value for each of some columns, which its own part gives."""
         return _side_by_side([ask(run.part, run.which) for run in self._runs(which)])
+
+    def can_pack(self, which: Indices) -> Flags:
+        return self._for_each(which, lambda part, own: part.design.can_pack(own))
 
     def lengths(self, which: Indices, centre: Vector) -> Indices:
         return self._for_each(which, lambda part, own: part.design.lengths(own, centre[part.columns]))

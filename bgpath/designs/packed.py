@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath.designs import sketch
-from bgpath.designs.base import Moments, Scaling
-from bgpath.designs.columns import Columns
+from bgpath.designs.base import Moments
 from bgpath.designs.filesets.packed_calls import ALLELES, MISSING
+from bgpath.designs.four_valued import FourValuedDesign
 from bgpath.designs.moments import describe, mask
 from bgpath.designs.plink import Plink
-from bgpath.designs.quantized import CodedDesign, Codes
+from bgpath.designs.quantized import Codes
 from bgpath.designs.sketch import ERROR, MEAN, MIDDLE, SPREAD, STEP
 from bgpath.runtime.jit import kernel, reduction, routine, unsigned
 from bgpath.runtime.simd import padded
@@ -87,7 +87,7 @@ def _describe(tables: Matrix, call_weights: Matrix, out: Matrix) -> None:
         _, _, out[MEAN, j], out[SPREAD, j] = describe(tables[j], call_weights[j], 0.0, 0.25)
 
 
-class PackedDesign(CodedDesign):
+class PackedDesign(FourValuedDesign):
     """Nothing of the size of X is kept in memory. Only the codes of filled-in calls are rounded."""
 
     def __init__(self, X: Plink, threads: int) -> None:
@@ -156,15 +156,8 @@ class PackedDesign(CodedDesign):
     def _encode(self, which: Indices, codes: Codes) -> None:
         _unpack_codes(self._X.packed[which], which, self._code_tables, codes)
 
-    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
-        rows = out.values[out.start[0] : out.start[-1]].reshape(len(which), out.height)
-        tables = (self._tables[which] - scaling.centre[which, None]) * scaling.inv_scale[which, None]
-
-        def gather(chunks: Iterator[slice]) -> None:
-            for chunk in chunks:
-                _unpack_values(self._X.packed[which[chunk]], self.shape[0], tables[chunk], rows[chunk])
-
-        in_chunks(gather, len(which), self._chunk(1 << 18), threads)
+    def _two_bit_codes(self, which: Indices) -> tuple[Bytes, Matrix]:
+        return self._X.packed[which], self._tables[which]
 
     def take(self, which: Indices) -> Matrix:
         n = self.shape[0]

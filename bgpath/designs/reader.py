@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix, Vector
+from bgpath._common.arrays import Flags, Indices, Matrix, Vector
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.columns import Columns
 from bgpath.designs.exact_scan import as_products_request, summary_of_products
@@ -116,6 +116,12 @@ class DesignReader(Design):
 
     def lengths(self, which: Indices, centre: Vector) -> Indices:
         return self.stored.lengths(which, centre)
+
+    def can_pack(self, which: Indices) -> Flags:
+        return self.stored.can_pack(which)
+
+    def sketch_bytes(self) -> int:
+        return self.stored.sketch_bytes()
 
     def root_lengths(self, centre: Vector) -> Vector:
         return self.stored.root_lengths(centre)

@@ -54,7 +54,15 @@ STORES = {
     "unsketched": lambda X: bg.prepare(X, memory_limit=0),
     "int8": lambda X: X.astype(np.int8),
     "PLINK": _as_plink,
+    "int8 on disk": lambda X: _on_disk(X.astype(np.int8)),
 }
+
+
+def _on_disk(X):
+    with tempfile.TemporaryFile() as file:
+        mapped = np.memmap(file, X.dtype, "w+", shape=X.shape, order="F")
+    mapped[:] = X
+    return bg.prepare(mapped, memory_limit=X.nbytes - 1)
 
 
 class Case(NamedTuple):

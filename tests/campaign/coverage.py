@@ -26,6 +26,7 @@ THREADS = "passes split between threads"
 MANY_ROWS = "100,000 rows or more"
 COMPONENTS = "ridge on principal components"
 PROXIMAL = "proximal gradient steps"
+PACKED = "packed columns"
 FAST_PATHS = (
     SKETCH,
     ANCHORS,
@@ -41,6 +42,7 @@ FAST_PATHS = (
     MANY_ROWS,
     COMPONENTS,
     PROXIMAL,
+    PACKED,
 )
 
 
@@ -87,6 +89,8 @@ def fast_paths():
         radial_steps.append(workspace.sub.radial.columns.step)
         workspace.sub.team.sums[:] = np.nan  # until a pass is split
         workers_sums.append(workspace.sub.team.sums)
+        if workspace.sub.columns.packed.dot:
+            reached.add(PACKED)
         if problem.design.shape[0] >= 100_000:
             reached.add(MANY_ROWS)
 

@@ -10,6 +10,7 @@ from tests.campaign import cases
 from tests.campaign.cases import Case
 from tests.support.catalogue import N_OUTPUTS, PENALTIES, has_outputs, outcome, with_sign_constraints_only
 from tests.support.intervals import is_start_stop, with_intervals
+from tests.support.linked import linked_counts
 from tests.support.losses import is_grouped
 
 VALUES = ("real", "heavy tails", "outliers", "near copies", "one-hot")
@@ -65,7 +66,17 @@ def draw_recipe(seed):
         store = pick("sparse", "sparse", "int8", store)
     options = [name for name in OPTIONS if rng.random() < (0.3 if name == "penalty_factor" else 0.15)]
     recipe = Recipe(seed, family, penalty, n, d, values, pick(0, 0.5, 0.9), store, options, *grid, pick(1, 1, 2))
-    return recipe._replace(start_stop=is_start_stop(family, n, seed))
+    return _perhaps_genotypes(recipe._replace(start_stop=is_start_stop(family, n, seed)))
+
+
+def _perhaps_genotypes(recipe):
+    """Now and then, allele counts on enough rows to be packed."""
+    rng = np.random.default_rng([recipe.seed, 17])
+    if recipe.n > 5000 or rng.random() > 0.2:
+        return recipe
+    n, d = cases.pick(rng, (515, 700), (1003, 520), (2500, 120))
+    store = cases.pick(rng, "int8", "int8 on disk")
+    return recipe._replace(values="genotypes", n=n, d=d, store=store, n_lambdas=min(recipe.n_lambdas, 10))
 
 
 def _one_hot(rng, n, d):
@@ -83,6 +94,9 @@ def _columns(rng, recipe):
     n, d = recipe.n, recipe.d
     if recipe.values == "one-hot":
         X = _one_hot(rng, n, d)
+        return X, X
+    if recipe.values == "genotypes":
+        X = linked_counts(rng, n, d, recipe.shared)
         return X, X
     X = np.sqrt(1 - recipe.shared) * rng.standard_normal((n, d)) + np.sqrt(recipe.shared) * rng.standard_normal((n, 1))
     if recipe.values == "near copies":  # in threes, each set with a distance of its own

@@ -104,7 +104,7 @@ def test_with_little_memory_fewer_fits_go_together(small, at_once, monkeypatch):
     _, design, file, Y = small
     expected = bg.fit_paths(design, Y, max_features=15), bg.cross_validate(design, Y[:, 0], max_features=15)
     together, file.passes = file.passes, 0.0
-    design.shared_memory = at_once * 500_000
+    design.shared_memory = at_once * 4_500_000
     assert driver.fits_in_lock_step(design, driver.FitSize(1, 15, True)) == at_once
     for path, other in zip(bg.fit_paths(design, Y, max_features=15), expected[0], strict=True):
         np.testing.assert_allclose(path.deviance_ratio, other.deviance_ratio, atol=1e-4)

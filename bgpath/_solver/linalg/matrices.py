@@ -17,7 +17,10 @@ _DENSE = 0.05  # the share of non-zeros from which BLAS on dense blocks beats a 
 
 
 def as_sparse(columns: Columns, height: int) -> sp.csc_array:
-    """Every column, placed in the rows of its own class. `height` is at least the number of rows of all classes."""
+    """Every column, placed in the rows of its own class. `height` is at least the number of rows of all classes.
+
+    None may be packed, as no unpenalised column is.
+    """
     every_row = np.arange(columns.height)
     entries = [slice(first, stop) for first, stop in zip(columns.start[:-1], columns.stop, strict=True)]
     lengths = columns.stop - columns.start[:-1]

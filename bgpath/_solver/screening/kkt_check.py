@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix
+from bgpath._solver.memory import room_for_violators
 from bgpath._solver.problem import norms_over_outputs
 from bgpath._solver.screening.safe import Screen
 from bgpath._solver.screening.strong_rule import strongest
@@ -45,6 +46,7 @@ def check_kkt(screen: Screen, working: WorkingSet, batch: SolutionBatch, residua
         return Verdict(len(batch.lambdas), violating)
     n_verified = int((kkt_ratio > 1).argmax()) // len(outside)
     most = max(max(len(working), _MOST_VIOLATORS) // working.problem.outputs_per_term, 1)
+    most = int(min(most, room_for_violators(working.problem, working.coef, working.columns.n_stored)))
     return Verdict(n_verified, strongest(outside[violating], worst[violating], most))
 
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._common.quick import all_true, least
+from bgpath._solver.memory import MOST_RESIDUAL_VALUES, room_for_candidates
 from bgpath._solver.screening.cost_model import ALWAYS_AFFORDABLE, worth_holding_all
 from bgpath._solver.screening.safe import Screen
 from bgpath._solver.subproblem.state import SolutionBatch
@@ -31,7 +32,6 @@ _SHORT_RESIDUAL = 256
 _LONGEST_USUAL_BATCH = 40
 _LONGEST_UNSCREENED_BATCH = 128  # for a small working set that holds every variable
 _FIRST_BATCH = 24  # shorter, as its forecast has no slope to go on
-_MOST_RESIDUAL_VALUES = 1 << 22  # in a batch's residuals, which then take 32 MB
 
 # The least margin, and the least room for variables not in use.
 _MARGIN = 0.02
@@ -40,7 +40,6 @@ _SPARE = 450
 _SHORT_COLUMN = 128
 _SHORT_COLUMN_MARGIN = 0.15
 _SHORT_COLUMN_SPARE = 1000
-_SPARE_WITHOUT_MEMORY = 16  # however low the memory limit, the path must be able to grow
 _COLUMNS_PER_SPARE = 64  # a variable in the working set costs about as much as scanning this many
 # That holds for a batch of this many lambdas or more. A shorter one pays for each fewer times, so may hold more.
 _AMPLE_BATCH = 8
@@ -70,7 +69,7 @@ def longest_batch(working: WorkingSet) -> int:
         longest = _LONGEST_UNSCREENED_BATCH
     else:
         longest = LONGEST_BATCH if working.problem.response.offset.size <= _SHORT_RESIDUAL else _LONGEST_USUAL_BATCH
-    return min(max(_MOST_RESIDUAL_VALUES // working.problem.response.offset.size, 2), longest)
+    return min(max(MOST_RESIDUAL_VALUES // working.problem.response.offset.size, 2), longest)
 
 
 class BatchPlanner:
@@ -117,8 +116,8 @@ class BatchPlanner:
         usual = max(by_scans, self._least_spare // problem.outputs_per_term)
         affordable = max(_SMALL_WORKING_SET / design.shape[0], 2 * by_scans, 4 * n_active)
         spare = max(usual, min(usual * _AMPLE_BATCH / length, affordable))
-        room = design.working_memory / (8 * design.shape[0]) - n_active
-        return n_active + max(int(min(design.scan_cost * max(spare, n_active // 2), room)), _SPARE_WITHOUT_MEMORY)
+        room = room_for_candidates(problem, n_active)
+        return n_active + int(min(design.scan_cost * max(spare, n_active // 2), room))
 
     def _forecast(self, lam: float) -> None:
         """List the candidates for a batch that ends at `lam`."""

@@ -12,6 +12,7 @@ import math
 from bgpath._common.arrays import Vector
 from bgpath._solver.linalg.cholesky import Factor, add_solution
 from bgpath._solver.subproblem.hessian import add_image, finish_product, prepare_products, uses_quantized_columns
+from bgpath._solver.subproblem.linkage import precondition_by_links
 from bgpath._solver.subproblem.state import (
     INVERSE_DIAGONAL,
     PENALTY_DIAGONAL,
@@ -104,12 +105,15 @@ def divide_by_diagonal(step: Step) -> None:
 
 
 @routine
-def _precondition(sub: Subproblem, step: Step, system: NewtonSystem, factor: Factor, first: bool) -> None:
-    """Solve for the residual with the factor, or else with the Hessian less the loss's off-diagonal part."""
+def _precondition(sub: Subproblem, point: Point, step: Step, system: NewtonSystem, factor: Factor, first: bool) -> None:
+    """Solve for the residual with the factor, or else with the Hessian less most of the loss's off-diagonal part."""
     out = step.scratch[PRECONDITIONED]
     if system.factored:
         fill(out, 0.0)
         add_solution(factor, step.scratch[RESIDUAL], out)
+        return
+    if sub.kernels.links:
+        precondition_by_links(sub.kernels.links, sub, point, step, first, out)
         return
     divide_by_diagonal(step)
     if sub.penalty.hooks.precondition:
@@ -152,7 +156,7 @@ def conjugate_gradients(
     last_length = 0.0  # of a step along PRECONDITIONED that ends the solution
     iterations = 0
     while not control.interrupted:
-        _precondition(sub, step, system, factor, iterations == 0)
+        _precondition(sub, point, step, system, factor, iterations == 0)
         square = inner(residual, preconditioned)  # of the residual, in the preconditioner's norm
         if iterations == 0:
             first_square = square

@@ -21,6 +21,12 @@ COLUMN_OVERHEAD = 20  # what reading a column costs beyond its length, in values
 # A factor pays while its size squared is at most this multiple of the values in its columns.
 NEW_FACTOR_RATIO = 4
 EXISTING_FACTOR_RATIO = 6
+# With packed columns it is the factor's entries that cost. About a fifth of the variables enter at each lambda, for two
+# thirds of a pass over the active columns each. Without a factor, a lambda takes three or four systems, at two passes
+# an iteration. So a factor pays up to this many variables for each iteration that a system takes without one, or half
+# as many if it must first be built. A round's other passes make a system cost at least a few iterations.
+PACKED_VARIABLES_PER_ITERATION = 50
+FEWEST_PACKED_ITERATIONS = 8
 # With more variables than this multiple of the rows, the penalty's own curvature makes the diagonal good enough.
 CURVED_ROWS_RATIO = 2
 LEAST_CURVED_SIZE = 150
@@ -74,6 +80,9 @@ def worth_factoring(
         return False
     if not sub.penalty.piecewise_linear and size > CURVED_ROWS_RATIO * len(point.eta) and size > LEAST_CURVED_SIZE:
         return False
+    if sub.columns.packed.dot:
+        per_iteration = PACKED_VARIABLES_PER_ITERATION / (1 if has_factor else 2)
+        return size <= per_iteration * max(point.control.diagonal_iterations, FEWEST_PACKED_ITERATIONS)
     if sub.loss.quadratic and not sub.loss.diagonal:  # the loss's Hessian is then a dense matrix
         stored += size * sub.columns.height
     return size * size <= (EXISTING_FACTOR_RATIO if has_factor else NEW_FACTOR_RATIO) * stored

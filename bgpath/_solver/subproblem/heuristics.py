@@ -13,6 +13,7 @@ from bgpath.runtime.simd import fill
 
 EVENT_WINDOW = 0.25  # see `stay_on_manifold`
 USUAL_ROUNDS = 4  # for one lambda
+LINKED_ROUNDS = 3  # in which the preconditioner of `linkage` is trusted like a factor, as a sweep uses only one thread
 
 # The rounds that may be provisional, and the gap, as a multiple of its goal, below which the next round is exact. The
 # error of `approximate` products is the larger for being averaged over fewer rows, so below some number that gap rises.
@@ -104,6 +105,8 @@ def needs_full_sweep(sub: Subproblem, factored: bool, turn: int) -> bool:
         return True
     if sub.penalty.unsteady_hessian:
         return factored or turn >= USUAL_ROUNDS
+    if sub.kernels.links and turn < LINKED_ROUNDS:
+        return False
     return not factored
 
 

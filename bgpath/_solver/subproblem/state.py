@@ -91,6 +91,7 @@ class SolverKernels(NamedTuple):
     take_rounds: int
     add_allowance: int
     conjugate_gradients: int  # 0 if an exact Cholesky factor always serves
+    links: int  # 0 unless `linkage` suits the problem
     rotated_entries: int  # 0 unless outputs are grouped
     sum_tied_columns: int  # 0 unless ties are solved for by summing their columns
 
@@ -156,6 +157,7 @@ class Subproblem(NamedTuple):
     column_hash: Vector  # an arbitrary number for each column, to tell sets of them apart
     duplicate_of: Indices
     first_of_feature: Indices  # by variable; empty unless only differences between ungrouped outputs matter
+    in_column_order: Indices  # the variables, by output and then by column of X; empty unless `linkage` needs them
     magnitudes: Magnitudes
     n_outputs: int
     n_free: int  # the unpenalised variables
@@ -217,6 +219,8 @@ class NewtonSystem(NamedTuple):
     PRODUCT,
     INVERSE_DIAGONAL,
     PENALTY_DIAGONAL,
+    LINK_SLOPE,  # their preconditioner for packed columns
+    SAMPLE_NORM,
     TIE_HASH,  # the Cholesky factor
     UNIT_VECTOR,
     HESSIAN_ROW,
@@ -231,7 +235,7 @@ class NewtonSystem(NamedTuple):
     WORST_GRADIENT,
     FREE_PRODUCTS,
     FREE_SOLUTION,
-) = range(SCRATCH_ROWS := 23)
+) = range(SCRATCH_ROWS := 25)
 
 
 @by_reference

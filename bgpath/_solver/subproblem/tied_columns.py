@@ -1,6 +1,7 @@
 """One column for each set of tied variables: the sum over the set of each variable's ratio times its column.
 
-A set's column is stored under its representative, whose own ratio is 1.
+A set's column is stored under its representative, whose own ratio is 1. A packed column that is tied to no other stays
+packed.
 """
 
 from __future__ import annotations
@@ -11,12 +12,14 @@ from bgpath._common.arrays import Indices
 from bgpath.designs.columns import Columns, add_within, length, total_length
 from bgpath.interfaces.penalty_kernels import ActiveManifold
 from bgpath.runtime.jit import kernel, virtual
-from bgpath.runtime.simd import aligned, fill
+from bgpath.runtime.simd import aligned, copy, fill
 
 
 def allocate(columns: Columns) -> Columns:
     """Memory for any ties among these columns. Only what is written to is resident."""
     size = total_length(columns)
+    if columns.packed.dot:  # each pair may need a full column
+        size += len(columns.stop) // 2 * columns.height
     start = np.empty_like(columns.start)
     return columns._replace(
         values=aligned(size, zero=False),
@@ -63,7 +66,8 @@ def sum_tied(
             start[representative_of[j] + 1] += length(columns, j)
     for j in range(len(start) - 1):
         ends[j] = start[j]
-        start[j + 1] = start[j] + min(start[j + 1], columns.height)
+        is_unpacked = columns.packed.dot != 0 and start[j + 1] > length(columns, j)
+        start[j + 1] = start[j] + (columns.height if is_unpacked else min(start[j + 1], columns.height))
 
     fill(out.values[: start[-1]], 0.0)
     for variables in (representatives, tied):
@@ -72,6 +76,9 @@ def sum_tied(
             scale = ratio[j]
             if length(out, r) == columns.height:
                 add_within(columns, j, scale, out.values[start[r] :])
+                continue
+            if columns.packed.dot:
+                copy(columns.values[columns.start[j] : columns.stop[j]], out.values[start[r] :])
                 continue
             for entry in range(columns.start[j], columns.stop[j]):
                 out.values[ends[r]] = scale * columns.values[entry]

@@ -13,7 +13,7 @@ from bgpath._solver.linalg import quantized
 from bgpath._solver.linalg.parallel_ops import MIN_WORK_PER_PART, SPARSE_VALUE_COST, ThreadTeam, resized_team
 from bgpath._solver.linalg.quantized_store import QuantizedStore
 from bgpath._solver.problem import Problem
-from bgpath._solver.subproblem import tied_columns
+from bgpath._solver.subproblem import linkage, tied_columns
 from bgpath._solver.subproblem.approximate import NO_REFERENCE, reference_at_zero
 from bgpath._solver.subproblem.conjugate_gradients import iterate_to_target, solve_for_target
 from bgpath._solver.subproblem.cost_model import MAX_FACTOR, MAX_UNSTEADY_FACTOR, MOST_DEFLATED_OUTPUTS
@@ -128,7 +128,7 @@ def build_workspace(
         cache.find_copies(n_free, penalty.threshold, coef, variables, duplicate_of)
 
     columns = cache.columns
-    is_sparse = problem.design.has_row_numbers
+    is_sparse = problem.design.has_row_numbers or columns.packed.dot != 0  # a packed word costs about as much
     stored = total_length(columns)
     work = stored * (SPARSE_VALUE_COST if is_sparse else 1) + len(lasting.rows)
     team = team_for(work, problem.threads, lasting.team, len(lasting.rows))
@@ -161,10 +161,12 @@ def build_workspace(
         if is_dense:
             own = lasting.quantized_store.columns_of(columns, features, outputs, 1, n_free, problem.threads)
         proximal = proximal_space(columns, own)
+    has_links = columns.packed.dot != 0 and not is_grouped and not penalty.hooks.precondition
     kernels = SolverKernels(
         take_rounds=penalty.hooks.solve_one or address(solve_one, take_rounds),
         add_allowance=address(gap_with_allowance, add_allowance),
         conjugate_gradients=0 if factor_suffices else address(iterate_to_target, solve_for_target),
+        links=address(linkage.precondition_by_links, linkage.solve_with_links) if has_links else 0,
         rotated_entries=address(rotated_entries, entries_by_products) if is_grouped else 0,
         sum_tied_columns=address(tied_columns.sum_tied_columns, tied_columns.sum_tied) if sums_ties else 0,
     )
@@ -188,6 +190,7 @@ def build_workspace(
         column_hash=cache.facts[HASH],
         duplicate_of=duplicate_of,
         first_of_feature=cache.owners() if response.shift_invariant and not is_grouped else duplicate_of[:0],
+        in_column_order=variables.argsort() if has_links else variables[:0],
         magnitudes=magnitudes,
         n_outputs=problem.n_outputs,
         n_free=n_free,

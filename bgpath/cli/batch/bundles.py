@@ -55,7 +55,9 @@ def run_together(jobs: Sequence[Job]) -> list[Model | Exception]:
     try:
         settings = jobs[0].settings
         design = DesignReader(jobs[0].design)
-        size = _size(settings, design)._replace(has_pilot=any(job.penalties[0].needs_pilot for job in jobs))
+        size = _size(settings, design)._replace(
+            penalty=jobs[0].penalties[0], has_pilot=any(job.penalties[0].needs_pilot for job in jobs)
+        )
         return Driver(design, checks.threads(settings.threads)).run(run, len(jobs), size)
     except Exception as error:  # in the data or in a pass, and so the same for all
         return [error] * len(jobs)

@@ -166,6 +166,8 @@ def _large_fits() -> Iterator[Fit]:
     for order, rows, columns in (("C", 0, 0), ("F", 0, 0), ("C", 0, 1), ("F", 1, 0)):  # its folds and their refits too
         part = np.array(X[:, :10], order=order)[rows:, columns:]  # type: ignore[call-overload]
         yield partial(bgpath.cross_validate, part, y[rows:], folds=2, relax=True, lambdas=[0.1], progress=False)
+    X, y, _ = bgpath.simulate(512, 600, 5)  # on packed columns
+    yield partial(bgpath.fit_path, (X > 0).astype(np.int8), y, **_SHORT_PATH)
     X, y, _ = bgpath.simulate(2000, 200, 150, family="binomial")  # on threads, and on int16 copies of its columns
     yield partial(bgpath.fit_path, X, y, family="binomial", n_threads=2, n_lambdas=5, progress=False)
 
