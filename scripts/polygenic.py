@@ -52,7 +52,7 @@ def run_adelie(python, file, problem, tol, threads):
 
 def race(python, file, family, features, tolerances):
     covariates, traits = genotypes.read_study(file, family)
-    y, options = traits[:, 0], genotypes.{"family": family, "covariates": covariates}
+    y, options = traits[:, 0], {"family": family, "covariates": covariates}
     design = bg.prepare(bg.Plink(file, "mean"))
     lambdas = bg.fit_path(design, y, max_features=features, **options).lambdas  # this also warms up
     X = bg.Plink(file, "mean")
