@@ -19,6 +19,7 @@ import numpy as np
 from bgpath import checks
 from bgpath._common.arrays import Vector
 from bgpath._fitting.objective import measured
+from bgpath._fitting.problem_builder import are_counts
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.path import trace
 from bgpath._solver.problem import Problem
@@ -116,10 +117,9 @@ def _best_pilot(problem: Problem, counts: Vector) -> _Pilot:
 
 
 def _row_counts(sample_weight: Any, weights: Vector) -> Vector:
-    """How many rows each stands for. Whole weights count rows, and the scale of any others means nothing."""
+    """How many rows each stands for."""
     given = np.ones(len(weights)) if sample_weight is None else checks.vector("sample_weight", sample_weight)
-    are_counts = not (given % 1).any() and given.max() <= 2**53
-    return np.where(weights > 0, given if are_counts else 1.0, 0.0)
+    return np.where(weights > 0, given if are_counts(given) else 1.0, 0.0)
 
 
 def with_estimate(

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from bgpath._common.arrays import Indices, Matrix, Vector
 from bgpath._solver.path import PathSegment
 from bgpath._solver.working_set import WorkingSet
-from bgpath.designs.columns import Columns, combine
+from bgpath.designs.column_lists import combine
+from bgpath.designs.columns import Columns
 from bgpath.families.from_python import evaluate_losses
 from bgpath.interfaces.penalty_kernels import PenaltyKernels, penalty_value
 from bgpath.runtime.jit import kernel, routine

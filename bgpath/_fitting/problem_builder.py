@@ -28,6 +28,11 @@ SPREAD_LIMIT = 1e120  # within it and its inverse, an unscaled column's sum of s
 LARGEST_RATIO = 1e280  # of a scaled value: it leaves room to multiply by a coefficient
 
 
+def are_counts(weights: Vector) -> bool:
+    """Whole weights count rows. The scale of any others means nothing."""
+    return not (weights % 1).any() and weights.max() <= 2**53
+
+
 def row_weights(sample_weight: Any, n: int) -> Vector:
     """Checked, and scaled to sum to 1."""
     if sample_weight is None:

@@ -16,7 +16,7 @@ from bgpath._fitting.covariates import for_results
 from bgpath._fitting.family_estimate import with_estimate
 from bgpath._fitting.groups import warn_of_nearly_dependent, with_groups
 from bgpath._fitting.preparing import encoding_of
-from bgpath._fitting.problem_builder import build_problem
+from bgpath._fitting.problem_builder import are_counts, build_problem
 from bgpath._fitting.widened_penalty import widened_penalty
 from bgpath._solver.null_model import NullModel
 from bgpath._solver.problem import Problem
@@ -137,11 +137,10 @@ class FitSpec:
         self.unpiloted = build_problem(X, self.y, penalty, family, self.tol, covariates, **self.options)
         if family.awaits_estimate:
             self.family, self.unpiloted = with_estimate(family, self.unpiloted, self.y, self.options, weights)
-        # Whole weights count rows. The scale of any others means nothing.
         self.n_rows = float(self.unpiloted.n_counted)
         if self.options.get("sample_weight") is not None:
             given = checks.vector("sample_weight", self.options["sample_weight"])
-            self.n_rows = self.n_rows if (given % 1).any() or given.max() > 2**53 else float(given.sum())
+            self.n_rows = float(given.sum()) if are_counts(given) else self.n_rows
         self._set_penalty(penalty)
 
     def _set_penalty(self, penalty: Penalty, piloted: Penalty | None = None) -> None:

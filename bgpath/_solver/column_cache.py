@@ -16,7 +16,8 @@ from bgpath._solver.memory import check_columns
 from bgpath._solver.problem import Problem
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.changes import has_changed, sum_and_squares
-from bgpath.designs.columns import Columns, consecutive_columns, dots, is_packed, length, packed_dot
+from bgpath.designs.column_lists import dots
+from bgpath.designs.columns import Columns, consecutive_columns, is_packed, length, packed_dot
 from bgpath.designs.packed_columns import packed_loops
 from bgpath.runtime.jit import kernel, routine
 from bgpath.runtime.simd import aligned, copy

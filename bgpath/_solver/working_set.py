@@ -15,7 +15,8 @@ from bgpath._solver.problem import Problem
 from bgpath._solver.subproblem.runner import BOUND, COEF, DIAGONAL, TABLE_ROWS, Recorded, Runner
 from bgpath._solver.subproblem.state import SolutionBatch
 from bgpath._solver.subproblem.workspace import Workspace, build_workspace
-from bgpath.designs.columns import Columns, products
+from bgpath.designs.column_lists import products
+from bgpath.designs.columns import Columns
 
 FEWEST_DROPPED = 64  # variables, besides an eighth of all: dropping fewer would not repay moving the others' columns
 _NULL_OBJECTIVE_SLACK = 1e-9  # so that rounding never makes the null model itself look worse than it is

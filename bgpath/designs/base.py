@@ -12,7 +12,8 @@ import numpy as np
 from bgpath._common import quick
 from bgpath._common.arrays import Flags, Indices, Matrix, RowNumbers, Vector
 from bgpath.designs.changes import changed, disagree
-from bgpath.designs.columns import Columns, consecutive_columns, products
+from bgpath.designs.column_lists import products
+from bgpath.designs.columns import Columns, consecutive_columns
 from bgpath.designs.filled import FilledColumns
 from bgpath.designs.fingerprint import Fingerprint
 from bgpath.designs.requests import Answers, GramRequest, MomentsRequest, ProductsRequest, Request, ScanRequest

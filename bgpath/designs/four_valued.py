@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from bgpath._common.arrays import Flags, Indices, Matrix
 from bgpath.designs.base import Scaling
-from bgpath.designs.columns import Columns, consecutive_columns, length, products
+from bgpath.designs.column_lists import products
+from bgpath.designs.columns import Columns, consecutive_columns, length
 from bgpath.designs.packed_columns import FEWEST_PACKED_ROWS, packed_loops
 from bgpath.designs.quantized import CodedDesign
 from bgpath.designs.requests import Answers, ExactRequest, GatherRequest, ProductsRequest, TakeRequest, union_of_columns

@@ -13,7 +13,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from bgpath._common.arrays import Indices, Vector
-from bgpath.designs.columns import Columns, add_weighted, combine, dot
+from bgpath.designs.column_lists import combine
+from bgpath.designs.columns import Columns, add_weighted, dot
 from bgpath.runtime.jit import inlined, reduction
 from bgpath.runtime.simd import add_product, fill
 

@@ -45,7 +45,7 @@ def draw(seed):
         "heavy-tailed": X**3,
         "mixed units": X * 10 ** rng.uniform(-2, 2, d),
     }.get(values, X)
-    store = pick("sparse", *(name for name in STORES if name not in ("int8", "PLINK")))
+    store = pick("sparse", *(name for name in STORES if name not in ("int8", "int8 on disk", "PLINK")))
     store = "int8" if values == "whole" and store in ("C", "float32") else store
     if values == "whole" and store == "F":
         store, X = "PLINK", np.abs(X)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bgpath as bg
+from bgpath.designs import column_lists
 from bgpath.designs import columns as operations
 from bgpath.designs.base import Scaling
 from bgpath.designs.columns import consecutive_columns
@@ -20,8 +21,8 @@ from tests.support.kernels import kernel
 @kernel
 def _apply(columns, which, scales, vector, sums, products):
     """Each operation twice: on the whole list, and column by column."""
-    operations.combine(columns, which, scales, sums[0])
-    operations.dots(columns, which, vector, products[0])
+    column_lists.combine(columns, which, scales, sums[0])
+    column_lists.dots(columns, which, vector, products[0])
     for j in which:
         operations.add(columns, j, scales[j], sums[1])
         operations.add_weighted(columns, j, scales[j], vector, sums[2])
@@ -76,7 +77,7 @@ def test_operations(n, n_outputs, n_listed, seed):
     expected = np.array([vectors[0] @ matrix, vectors[0] @ matrix, vectors[0] @ matrix**2])
     assert_allclose(products[:, which], expected[:, which], atol=1e-9)
     assert np.isnan(np.delete(products, which, axis=1)).all()
-    assert_allclose(operations.products(columns, vectors), vectors @ matrix, atol=1e-9)
+    assert_allclose(column_lists.products(columns, vectors), vectors @ matrix, atol=1e-9)
 
 
 @pytest.mark.parametrize("instructions", ["own", "avx2", "portable"])

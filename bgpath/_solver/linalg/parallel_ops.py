@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath.designs import columns as serial
+from bgpath.designs import column_lists as serial
 from bgpath.designs.columns import Columns
 from bgpath.runtime.jit import address, inlined, kernel, routine
 from bgpath.runtime.simd import add_scaled, aligned, fill, padded

@@ -24,8 +24,8 @@ from bgpath._solver.subproblem.proximal_gradient import FEWEST_MOVABLE, NO_PROXI
 from bgpath._solver.subproblem.rounding import add_allowance, cancelled_terms, gap_with_allowance
 from bgpath._solver.subproblem.solve import solve_one, take_rounds
 from bgpath._solver.subproblem.state import SCRATCH_ROWS, UNIT_VECTOR, Magnitudes, SolverKernels, Step, Subproblem
-from bgpath.designs.columns import total_length
-from bgpath.interfaces.penalty_kernels import ActiveManifold
+from bgpath.designs.columns import Columns, total_length
+from bgpath.interfaces.penalty_kernels import ActiveManifold, PenaltyKernels
 from bgpath.runtime.jit import address
 from bgpath.runtime.simd import LINE, padded
 from bgpath.runtime.thread_team import MAX_PARTS
@@ -100,6 +100,33 @@ def team_for(work: int, threads: int, alone: ThreadTeam, n_rows: int) -> ThreadT
     return resized_team(alone, threads=size, n_rows=n_rows)
 
 
+def _kernels(penalty: PenaltyKernels, is_grouped: bool, factor_suffices: bool, has_links: bool) -> SolverKernels:
+    """Only those that the problem may need, so that no other is compiled."""
+    sums_ties = penalty.has_ties and not is_grouped
+    return SolverKernels(
+        take_rounds=penalty.hooks.solve_one or address(solve_one, take_rounds),
+        add_allowance=address(gap_with_allowance, add_allowance),
+        conjugate_gradients=0 if factor_suffices else address(iterate_to_target, solve_for_target),
+        links=address(linkage.precondition_by_links, linkage.solve_with_links) if has_links else 0,
+        rotated_entries=address(rotated_entries, entries_by_products) if is_grouped else 0,
+        sum_tied_columns=address(tied_columns.sum_tied_columns, tied_columns.sum_tied) if sums_ties else 0,
+    )
+
+
+def _magnitudes(problem: Problem, basis: Basis, columns: Columns, features: Indices, lasting: Lasting) -> Magnitudes:
+    return Magnitudes(
+        summands=basis.summands or columns,
+        column=features,
+        centre=basis.centre,
+        spread=problem.spread,
+        inv_scale=problem.scaling.inv_scale,
+        cancelled=cancelled_terms(problem, features),
+        mean_of_y=lasting.mean_of_y,
+        n_rows=problem.n_counted,
+        tol=problem.tol,
+    )
+
+
 def build_workspace(
     problem: Problem,
     variables: Indices,
@@ -162,25 +189,6 @@ def build_workspace(
             own = lasting.quantized_store.columns_of(columns, features, outputs, 1, n_free, problem.threads)
         proximal = proximal_space(columns, own)
     has_links = columns.packed.dot != 0 and not is_grouped and not penalty.hooks.precondition
-    kernels = SolverKernels(
-        take_rounds=penalty.hooks.solve_one or address(solve_one, take_rounds),
-        add_allowance=address(gap_with_allowance, add_allowance),
-        conjugate_gradients=0 if factor_suffices else address(iterate_to_target, solve_for_target),
-        links=address(linkage.precondition_by_links, linkage.solve_with_links) if has_links else 0,
-        rotated_entries=address(rotated_entries, entries_by_products) if is_grouped else 0,
-        sum_tied_columns=address(tied_columns.sum_tied_columns, tied_columns.sum_tied) if sums_ties else 0,
-    )
-    magnitudes = Magnitudes(
-        summands=basis.summands or columns,
-        column=features,
-        centre=basis.centre,
-        spread=problem.spread,
-        inv_scale=problem.scaling.inv_scale,
-        cancelled=cancelled_terms(problem, features),
-        mean_of_y=lasting.mean_of_y,
-        n_rows=problem.n_counted,
-        tol=problem.tol,
-    )
     sub = Subproblem(
         loss=response.loss,
         penalty=penalty,
@@ -191,7 +199,7 @@ def build_workspace(
         duplicate_of=duplicate_of,
         first_of_feature=cache.owners() if response.shift_invariant and not is_grouped else duplicate_of[:0],
         in_column_order=variables.argsort() if has_links else variables[:0],
-        magnitudes=magnitudes,
+        magnitudes=_magnitudes(problem, basis, columns, features, lasting),
         n_outputs=problem.n_outputs,
         n_free=n_free,
         lone_intercept=n_free == 1 and not len(problem.free) and response.loss.diagonal,
@@ -206,7 +214,7 @@ def build_workspace(
         radial=radial,
         team=team,
         proximal=proximal,
-        kernels=kernels,
+        kernels=_kernels(penalty, is_grouped, factor_suffices, has_links),
     )
     step = _step(size, lasting, is_grouped)
     return Workspace(sub=sub, step=step, manifold=empty_manifold(size), is_quick=work < QUICK_WORK)

@@ -8,7 +8,8 @@ import numpy as np
 
 from bgpath._common.arrays import Indices, Vector
 from bgpath.designs.base import Design
-from bgpath.designs.columns import Columns, combine, length
+from bgpath.designs.column_lists import combine
+from bgpath.designs.columns import Columns, length
 from bgpath.designs.orthonormal.runs import Run
 from bgpath.runtime.jit import inlined, kernel, routine
 from bgpath.runtime.simd import fill, padded

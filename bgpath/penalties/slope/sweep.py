@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 
 from bgpath._common.arrays import Indices, Vector
-from bgpath.designs.columns import dots, length
+from bgpath.designs.column_lists import dots
+from bgpath.designs.columns import length
 from bgpath.interfaces.kernel_helpers import clip_to_bounds, curvature_by_trial, is_at_bound, largest_size
 from bgpath.interfaces.penalty_kernels import KKT_MARGIN, PenaltyKernels
 from bgpath.interfaces.quadratic_model import QuadraticModel, curvature_of_sum, move_residual, set_coef

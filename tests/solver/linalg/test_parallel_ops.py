@@ -5,14 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bgpath._solver.linalg import parallel_ops
-from bgpath.designs import columns as serial
 from tests.support.columns import random_columns
 from tests.support.kernels import kernel, on_team, team_of
 
 combine = kernel(parallel_ops.combine)
 dots = kernel(parallel_ops.dots)
 cross = kernel(parallel_ops.cross)
-tile_width = kernel(serial._tile_width)
+tile_width = kernel(column_lists._tile_width)
 
 
 def lists_of(n_features, n_outputs):

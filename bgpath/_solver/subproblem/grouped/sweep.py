@@ -32,7 +32,7 @@ from bgpath._solver.subproblem.grouped.norms import (
     variables_of,
 )
 from bgpath._solver.subproblem.state import Subproblem
-from bgpath.designs.columns import dots
+from bgpath.designs.column_lists import dots
 from bgpath.interfaces.penalty_kernels import SETTLED, penalty_sweep
 from bgpath.interfaces.quadratic_model import QuadraticModel, curvature_of_sum, set_coef
 from bgpath.runtime.jit import inlined, kernel, routine, virtual
