@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bgpath._solver.linalg import parallel_ops
+from bgpath.designs import column_lists
 from tests.support.columns import random_columns
 from tests.support.kernels import kernel, on_team, team_of
 
