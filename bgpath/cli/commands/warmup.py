@@ -91,6 +91,8 @@ def _storage_fits(scratch: Path) -> Iterator[Fit]:
     for stored in _stored_forms(np.digitize(X, (-0.5, 0.5)), scratch):
         yield partial(bgpath.fit_path, stored, y, **_SHORT_PATH)
         yield partial(_fit_as_if_large, stored, y)
+    genotypes = bgpath.Plink(scratch / "genotypes.bed")  # only held-out rows need a set's values unpacked
+    yield partial(bgpath.cross_validate, genotypes, y, folds=2, lambdas=[0.2, 0.05], progress=False)
 
 
 def _penalty_fits() -> Iterator[Fit]:
