@@ -172,10 +172,10 @@ class EarlyStopping:
             if curve.patience.left and builder.count > len(curve):
                 curve.add(self._scorer(*builder.latest_coefficients()))
             if weight and not curve.patience.left:
-                builder.stop_reason = "patience"
+                _stop_for_patience(builder)
             is_needed |= curve.wanted and curve.patience.left > 0 and builder.stop_reason != "no refit"
         if not is_needed:
-            growing.penalised.stop_reason = "patience"
+            _stop_for_patience(growing.penalised)
 
     def _extension(self, so_far: PathsSoFar, curves: dict[float, Curve]) -> PathsSoFar | None:
         """As in cross-validation, the grid goes on by a block of lambdas if its last is the best on some curve."""
@@ -193,5 +193,13 @@ class EarlyStopping:
         return replace(so_far, stop=stop, automatic=False, paths=paths)
 
 
+def _stop_for_patience(builder: PathBuilder) -> None:
+    """Separation stays the reason, since it also marks the last model as having no finite coefficients."""
+    if builder.stop_reason != "separation":
+        builder.stop_reason = "patience"
+
+
 def _result(curve: Curve, path: Path) -> CrossValidation:
-    return curve.result(path if curve.patience.left else replace(path.head(len(curve)), stop_reason="patience"))
+    if curve.patience.left or (path.stop_reason == "separation" and len(curve) == len(path)):
+        return curve.result(path)
+    return curve.result(replace(path.head(len(curve)), stop_reason="patience"))

@@ -344,3 +344,15 @@ def test_printing_plotting_and_saving(tmp_path):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_slice_of_the_campaign(seed):
     assert held_out.verdict(small.draw(seed)) in (*SOUND, held_out.NOT_JUDGED)
+
+
+@pytest.mark.filterwarnings("ignore::bgpath.SelectionWarning", "ignore::bgpath.ConvergenceWarning")
+def test_a_separated_last_model_stays_marked_when_patience_ends_there_too():
+    X, y, _ = bg.simulate(80, 300, support=3, snr=10, family="binomial", seed=2)
+    options = {"family": "binomial", "validation": np.arange(80) % 4 == 0}
+    whole = bg.validate(X, y, bg.MCP(), patience=None, **options).path
+    assert whole.stop_reason == "separation"
+    paths = [bg.validate(X, y, bg.MCP(), patience=patience, **options).path for patience in range(1, 12)]
+    assert {len(path) == len(whole) for path in paths} == {False, True}
+    for path in paths:
+        assert path.stop_reason == ("separation" if len(path) == len(whole) else "patience")
