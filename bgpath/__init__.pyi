@@ -1,10 +1,10 @@
 from ._api.fitting import fit as fit
 from ._api.fitting import fit_path as fit_path
-from ._api.fitting import fit_path_gram as fit_path_gram
 from ._api.fitting import fit_paths as fit_paths
 from ._api.fitting import lambda_max as lambda_max
 from ._api.loading import load as load
 from ._api.simulation import simulate as simulate
+from ._api.summary_statistics import fit_path_gram as fit_path_gram
 from ._fitting.preparing import prepare as prepare
 from ._results.path import Path as Path
 from ._results.solution import Solution as Solution

@@ -102,7 +102,8 @@ def checkpoints_in(folder: FileName | None, count: int) -> list[Checkpoint | Non
         return [None] * count
     from bgpath._fitting.checkpoint import folder_of_checkpoints
 
-    return [open_checkpoint(folder_of_checkpoints(folder) / f"{place}.npz") for place in range(count)]
+    checked = folder_of_checkpoints(folder)
+    return [open_checkpoint(checked / f"{place}.npz") for place in range(count)]
 
 
 def before_pilot(penalty: Penalty, checkpoint: Checkpoint | None) -> Penalty:

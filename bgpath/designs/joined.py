@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from bgpath._common.arrays import Flags, Indices, Matrix, Vector
+from bgpath._common.arrays import Flags, Indices, Vector
 from bgpath._common.quick import greatest
-from bgpath.designs.base import Design, Moments, Scaling
-from bgpath.designs.columns import Columns, consecutive_columns
+from bgpath.designs.answering import AnsweringDesign
+from bgpath.designs.base import Design, Moments
+from bgpath.designs.columns import consecutive_columns
 from bgpath.designs.requests import (
     Answers,
     ExactRequest,
@@ -75,7 +76,7 @@ def _joined_result(request: Request, results: list[Any]) -> Any:
     return np.concatenate(results) if isinstance(request, ScanRequest) else _side_by_side(results)
 
 
-class JoinedDesign(Design):
+class JoinedDesign(AnsweringDesign):
     """The columns of `features`, and then those of `covariates`, which are in memory and cost no passes.
 
     Either both are sparse or neither is, so that their columns can be gathered side by side.
@@ -125,18 +126,6 @@ class JoinedDesign(Design):
 
     def pass_order(self, request: Request) -> int:
         return self.features.pass_order(request)
-
-    def moments(self, weights: Vector, threads: int) -> Moments:
-        return self.answer([MomentsRequest(weights)], threads).results[0]
-
-    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
-        return self.answer([ScanRequest(which, centre, residuals)], threads).results[0]
-
-    def products(self, which: Indices, scaling: Scaling, residuals: Matrix, threads: int) -> Matrix:
-        return self.answer([ProductsRequest(which, scaling, residuals)], threads).results[0]
-
-    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
-        self.answer([GatherRequest(which, scaling, out)], threads)
 
     def take(self, which: Indices) -> Any:
         return self.answer([TakeRequest(which)], 1).results[0]

@@ -12,18 +12,16 @@ from functools import partial
 
 import numpy as np
 
-from bgpath._common.arrays import Indices, Matrix, Vector
-from bgpath.designs.base import Moments, Scaling
-from bgpath.designs.columns import Columns
+from bgpath._common.arrays import Matrix, Vector
+from bgpath.designs.answering import AnsweringDesign
+from bgpath.designs.base import Moments
 from bgpath.designs.dense import Array, DenseDesign, readable, scratch_for, survey
 from bgpath.designs.exact_scan import as_products_request, summary_of_products
 from bgpath.designs.requests import (
     Answers,
     ExactRequest,
-    GatherRequest,
     GramRequest,
     MomentsRequest,
-    ProductsRequest,
     Request,
     ScanRequest,
     union_of_columns,
@@ -62,7 +60,7 @@ class _PooledMoments:
             pooled[MEAN] += fraction * difference
 
 
-class StreamedDesign(DenseDesign):
+class StreamedDesign(AnsweringDesign, DenseDesign):
     scans_exactly = True
 
     def __init__(self, X: Array, threads: int) -> None:
@@ -122,15 +120,3 @@ class StreamedDesign(DenseDesign):
         # However few the columns, a pass from top to bottom counts in full.
         was_read = bool(moments) or any(len(request.which) for request in exact)
         return Answers(results, float(was_read))
-
-    def moments(self, weights: Vector, threads: int) -> Moments:
-        return self.answer([MomentsRequest(weights)], threads).results[0]
-
-    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
-        return self.answer([ScanRequest(which, centre, residuals)], threads).results[0]
-
-    def products(self, which: Indices, scaling: Scaling, residuals: Matrix, threads: int) -> Matrix:
-        return self.answer([ProductsRequest(which, scaling, residuals)], threads).results[0]
-
-    def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
-        self.answer([GatherRequest(which, scaling, out)], threads)

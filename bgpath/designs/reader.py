@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from bgpath._common.arrays import Flags, Indices, Matrix, Vector
+from bgpath.designs.answering import AnsweringDesign
 from bgpath.designs.base import Design, Moments, Scaling
 from bgpath.designs.columns import Columns
 from bgpath.designs.exact_scan import as_products_request, summary_of_products
@@ -42,7 +43,7 @@ class WorkCounter:
         self.iterations += other.iterations
 
 
-class DesignReader(Design):
+class DesignReader(AnsweringDesign):
     """Stands for the `stored` design in one fit. Any number of fits may share that, but not this."""
 
     def __init__(self, stored: Design, counter: WorkCounter | None = None) -> None:
@@ -92,12 +93,6 @@ class DesignReader(Design):
 
     def moments(self, weights: Vector, threads: int) -> Moments:
         return self._ask([MomentsRequest(weights)], threads).results[0]
-
-    def scan(self, which: Indices, centre: Vector, residuals: Matrix, threads: int) -> Matrix:
-        return self.answer([ScanRequest(which, centre, residuals)], threads).results[0]
-
-    def products(self, which: Indices, scaling: Scaling, residuals: Matrix, threads: int) -> Matrix:
-        return self.answer([ProductsRequest(which, scaling, residuals)], threads).results[0]
 
     def gather(self, which: Indices, scaling: Scaling, out: Columns, threads: int) -> None:
         self._ask([GatherRequest(which, scaling, out)], threads)
